@@ -3,20 +3,33 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from symnet.errors import Undecided
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Einsum
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Value
-from symnet.steps.flow import downstream, extent, has_just, in_order, is_constant, is_scaling, rates_in
+from symnet.phrases import quoted
+from symnet.steps.buffers import adds_to_old_outputs, keeps_old_entries
+from symnet.steps.flow import downstream, extent, in_order, is_constant, is_scaling, rates_in
 from symnet.steps.history import Step, WeightHistory
 from symnet.steps.later_steps import has_zero_rate, rates_of, stands_still
-from symnet.steps.pairing import overwrites_its_forward_pass, picks_apart, shuffles_apart, swaps_a_side
+from symnet.steps.pairing import (
+    overwrites_its_forward_pass,
+    pairs_anew,
+    picks_apart,
+    shuffles_a_list_apart,
+    shuffles_apart,
+    swaps_a_side,
+)
 from symnet.steps.same_examples import first_inputs, tables_of
 from symnet.steps.tails import find_tails
+from symnet.steps.targets import has_bits_for_signs, has_one_target, has_signs_for_bits, overwrites_its_targets
 from symnet.steps.updates import SUMS, is_plain_scalar, is_product, linear_parts, passed_on, viewed
 
 _ENOUGH_STEPS = 3  # To tell what every step does from what the first does.
+_CONVERGED = 1e-2  # Of the first gradient.
 
 
 def doubts_about(run: WeightHistory) -> Iterator[Undecided]:
@@ -168,31 +181,47 @@ def _reads_an_average(run: WeightHistory) -> Undecided | None:
 def _moves_twice(run: WeightHistory) -> Undecided | None:
     """The line that updates a weight has run once more, with a change that this weight had no part in."""
     for old, new in (pair for step in run.steps for pair in zip(step.olds, step.news) if extent(pair[0])):
-        lines = set()
-        while new.serial > old.serial and (kept := passed_on(new)):
-            if new.function in SUMS and new.site and new.dimensions == old.dimensions:
-                if new.site in lines:
-                    return Undecided("in some steps, this update applies a gradient that is stale", new.site)
-                lines.add(new.site)
-            new = kept[0]
+        lines = [each.site for each in _additions(old, new)]
+        if twice := next((line for line in lines if lines.count(line) > 1), None):
+            return Undecided("in some steps, this update applies a gradient that is stale", twice)
     return None
 
 
-def _has_signs_for_bits(run: WeightHistory) -> Undecided | None:
-    """Labels of -1 and 1, where a sigmoid's output is meant to reach them."""
-    for output, target, error in run.steps[0].meetings:
-        is_squashed = output.function is f.DIVIDE and is_constant(output.args[0]) and output.args[0].number().max() == 1
-        if is_squashed and (output.number() > 0).all() and has_just(viewed(target), -1, 1):
-            return Undecided("these targets are -1 or 1, but the outputs lie between 0 and 1", error.site)
+def _additions(old: Value, new: Value) -> list[Value]:
+    """The sums that take a weight to its next version."""
+    found = []
+    while new.serial > old.serial and (kept := passed_on(new)):
+        if new.function in SUMS and new.site and new.dimensions == old.dimensions:
+            found.append(new)
+        new = kept[0]
+    return found
+
+
+def _is_made_once_for_two(run: WeightHistory) -> Undecided | None:
+    """`b1 = b2 = np.zeros(2)`, and both are changed in place. Weights that are tied on purpose are tied later."""
+    step = run.steps[0]
+    for old, new in zip(step.olds, step.news):
+        if len(_additions(old, new)) > 1 and old.site:
+            lines = (each for each in run.trace.bindings if each.value is old and each.site)
+            names = list(dict.fromkeys(each.name for each in lines if each.site and each.site[:2] == old.site[:2]))
+            if len(names) > 1 and is_constant(old):
+                return Undecided(f"{quoted(names[:2])} are one array, which is updated for both", old.site)
     return None
 
 
-def _overwrites_its_targets(run: WeightHistory) -> Undecided | None:
-    """`y -= prediction` leaves the error in place of the targets."""
-    step = run.steps[-1]
-    for meeting in step.meetings:
-        if step.previous and meeting.target in step.previous.errors:
-            return Undecided("the targets of each step are the errors of the step before", meeting.error.site)
+def _stalls(run: WeightHistory) -> Undecided | None:
+    """The update is indented under a test, such as a clip's, that fails from some step on."""
+    first, last = run.steps[0], run.steps[-1]
+    spans = [(step, step.olds, _during(step)) for step in run.steps[1:]]
+    spans.append((last, last.news, run.trace.values[max(new.serial for new in last.news) :]))
+    for step, weights, among in (span for span in spans if len(span[2]) > 2 * len(spans[0][2])):
+        if dropped := _dropped_again(step, weights, among):
+            before, again = (
+                [v.number() for v in side if v.site == dropped.site] for side in (first.region.moving, among)
+            )
+            is_repeated = sum(np.array_equal(each, dropped.number()) for each in again) > 2
+            if is_repeated and before and abs(dropped.number()).max() > _CONVERGED * abs(before[-1]).max():
+                return Undecided("later passes compute this gradient again and again, with no update", dropped.site)
     return None
 
 
@@ -207,10 +236,18 @@ _SIGNS: list[Callable[[WeightHistory], Undecided | None]] = [
     _stands_still,
     _stays_at_zero,
     _moves_twice,
-    _has_signs_for_bits,
-    _overwrites_its_targets,
+    _is_made_once_for_two,
+    _stalls,
+    has_signs_for_bits,
+    has_bits_for_signs,
+    overwrites_its_targets,
+    adds_to_old_outputs,
+    keeps_old_entries,
     shuffles_apart,
+    shuffles_a_list_apart,
     picks_apart,
     swaps_a_side,
+    pairs_anew,
     overwrites_its_forward_pass,
+    has_one_target,
 ]

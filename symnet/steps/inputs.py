@@ -153,7 +153,7 @@ class _InputFinder:
         if _is_selector(value):
             self.entered.update(walk([value]))
             return True
-        if is_constant(value) or _is_padded(value) or _is_scaled_mask(value):
+        if is_constant(value) or _is_padded(value) or _is_scaled_mask(value) and value not in self.targets:
             return True
         if not self.is_in_step(value) or self.is_drawn_mask(value):
             return False

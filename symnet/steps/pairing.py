@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from symnet.errors import Undecided
-from symnet.kernel.graph.operations import Einsum, Foreign, Slice
+from symnet.kernel.graph.operations import Einsum, Foreign, Leaf, Slice
 from symnet.kernel.graph.sizes import measure
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.graph.values import Array
@@ -28,6 +28,8 @@ from symnet.steps.history import Step, WeightHistory
 from symnet.steps.same_examples import first_inputs, is_paired_anew, tables_of
 from symnet.steps.updates import Where, is_product, viewed
 
+_FEW, _MOST_COMPARED = 3, 1_000_000  # Examples, and entries.
+
 
 def shuffles_apart(run: WeightHistory) -> Undecided | None:
     """`X[order[i : i + 8]]` beside `Y[i : i + 8]`; `shuffle(X)` alone; or `shuffle(X)` and then `shuffle(Y)`."""
@@ -35,7 +37,7 @@ def shuffles_apart(run: WeightHistory) -> Undecided | None:
     sides = first_inputs(step.region), [each.target for each in step.meetings]
     if not all(sides) or any(value in step.earlier for side in sides for value in side):
         return None
-    rows_of = cache(_checksums)
+    rows_of = cache(lambda table: _checksums(table.number()))
     for ours, theirs in (sides, sides[::-1]):
         rows = {size for each in walk(theirs, step.region.versions) for size in each.dimensions}
         shuffles, others = [each for each in _shuffles(ours) if _length(each) in rows], _shuffles(theirs)
@@ -89,9 +91,42 @@ def _are_alike(one: Value, other: Value, rows_of: Callable[[Value], list[int]]) 
     return set(zip(*before)) == set(zip(*after))
 
 
-def _checksums(table: Value) -> list[int]:
+def _checksums(table: Array) -> list[int]:
     """One for each row."""
-    return [zlib.crc32(np.asarray(row, float).tobytes()) for row in table.number()]
+    return [zlib.crc32(np.asarray(row, float).tobytes()) for row in table]
+
+
+def shuffles_a_list_apart(run: WeightHistory) -> Undecided | None:
+    """`random.shuffle(xs)`, where `ys` was made before, and is not put in the same order."""
+    step = run.steps[-1]
+    if not run.trace.shuffles or not step.meetings:
+        return None
+    data = [each for each in step.region.inputs if each in step.forward], [each.target for each in step.meetings]
+    sides = [set(walk(side, step.earlier)) for side in data]
+    sources = [{each for each in side if isinstance(each.op, Leaf)} for side in sides]
+    read = [[each for each in run.trace.shuffles if any(map(side.issuperset, each.items))] for side in sides]
+    for ours, theirs in ((0, 1), (1, 0)):
+        for shuffle in (each for each in read[ours] if all(each.order != other.order for other in read[theirs])):
+            is_older = all(each.serial < shuffle.time for each in sources[theirs])
+            if sources[theirs] and is_older and all(map(sides[theirs].isdisjoint, shuffle.items)):
+                return Undecided("this shuffles the inputs or the targets, and not the other with them", shuffle.site)
+    return None
+
+
+def pairs_anew(run: WeightHistory) -> Undecided | None:
+    """Two steps have the same inputs and the same targets, each in some order, but not the same pairs."""
+    seen: dict[tuple[int, ...], list[tuple[int, int]]] = {}
+    for step in (each for each in run.steps if len(each.meetings) == 1):
+        inputs, target = first_inputs(step.region)[:1], step.meetings[0].target
+        sizes = (size for each in inputs if each.number().size <= _MOST_COMPARED for size in extent(each))
+        count = next((size for size in sizes if size in extent(target)), 0)
+        if not count or inputs[0].dimensions.count(count) > 1 or target.dimensions.count(count) > 1:
+            continue
+        xs, ts = (_checksums(np.moveaxis(each.number(), each.dimensions.index(count), 0)) for each in (*inputs, target))
+        pairs = sorted(zip(xs, ts))
+        if len(set(xs)) == count > _FEW and seen.setdefault((*sorted(xs), *sorted(ts)), pairs) != pairs:
+            return Undecided("this step pairs an earlier step's inputs and targets in another way", inputs[0].site)
+    return None
 
 
 def picks_apart(run: WeightHistory) -> Undecided | None:

@@ -30,6 +30,7 @@ from symnet.steps.optimisers import Optimisers
 from symnet.steps.other_losses import unlike_descent
 from symnet.steps.same_examples import has_same_targets, is_attached
 from symnet.steps.same_pairs import other_examples
+from symnet.steps.targets import skips_its_activation
 from symnet.steps.training import Training
 from symnet.steps.trainings import Trainings, find_trainings
 from symnet.steps.unjudged import unjudged_training
@@ -187,7 +188,7 @@ class Phase:
             raise Undecided(f"the steps that were seen {seen} on this branch on the weights", branch.site)
         if cases[-1].descends:
             found.doubts += doubts_about(self.run)
-            found.doubts += self._linear_loss(first)
+            found.doubts += filter(None, [self._unstated_loss(first)])
             found.doubts += filter(None, [] if found.doubts else self._other_loss_inputs(first))
         found.cases += cases
 
@@ -200,12 +201,14 @@ class Phase:
             lines = {each.value.site: each for each in self.objectives.of(step)}
             yield from (other_examples(each, step, self.run) for each in lines.values())
 
-    def _linear_loss(self, case: Case) -> list[Undecided]:
-        """`loss = np.mean(error * 2)`, for `error ** 2`."""
-        if self.wishes.loss or case.candidate.objective or not (value := self.objectives.linear_loss()):
-            return []
-        cure = f"if it is only a metric, say so: `--loss {case.candidate.standard}`"
-        return [Undecided(f"`{value.name}` is linear in the outputs, so it has no minimum; {cure}", value.site)]
+    def _unstated_loss(self, case: Case) -> Undecided | None:
+        """Signs against a loss that symnet has chosen, such as `loss = np.mean(error * 2)`, for `error ** 2`."""
+        if self.wishes.loss or case.candidate.objective:
+            return None
+        if value := self.objectives.linear_loss():
+            cure = f"if it is only a metric, say so: `--loss {case.candidate.standard}`"
+            return Undecided(f"`{value.name}` is linear in the outputs, so it has no minimum; {cure}", value.site)
+        return skips_its_activation(self.run)
 
     def _case(self, step: Step, loss: str | None) -> Case:
         """The strict reading, unless the lenient one fits better."""

@@ -28,7 +28,7 @@ for epoch in range(40):
     "pair, reason",
     [
         ("xs[i], ys[i - 1]", "with other targets"),
-        ("xs[i], ys[0]", "with other targets"),
+        ("xs[i], ys[0]", "every target"),
         ("xs[i] / 2, ys[i]", "other outputs"),
         ("ys[i], xs[i]", "the other way round"),
     ],

@@ -123,6 +123,15 @@ class Escape(NamedTuple):
     time: int
 
 
+class Shuffle(NamedTuple):
+    """At this `time`, position i of a user's list got `items[order[i]]`. Each item holds values alone."""
+
+    items: list[list[Value]]
+    order: list[int]
+    site: Site | None
+    time: int
+
+
 class Pin(NamedTuple):
     """A named size that the run used as a plain number, so that the trace holds for that number alone."""
 
@@ -227,6 +236,7 @@ class Trace:
     bindings: list[Binding] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     escapes: list[Escape] = field(default_factory=list)
+    shuffles: list[Shuffle] = field(default_factory=list)
     pins: dict[sympy.Symbol, Pin] = field(default_factory=dict)
     size_loops: dict[SizeLoop, None] = field(default_factory=dict)
     loops: list[TrainingLoop] = field(default_factory=list)

@@ -9,10 +9,11 @@ import sympy
 
 from symnet.kernel.graph.operations import REAL, Broadcast, Constant, Domain, Reshape
 from symnet.kernel.graph.sizes import Shape, Size, canonical_size
+from symnet.kernel.trace.record import Shuffle, Value
 from symnet.readers.numpy.dispatch import UNFORESEEN, Operation, call, recording
 from symnet.readers.numpy.operands import adopt, as_shape, as_size, as_traced, as_value, is_numeric, length, new_shape
 from symnet.readers.numpy.session import Session, Unmodelled
-from symnet.readers.numpy.traced import Traced, plain, traced_in, unbox
+from symnet.readers.numpy.traced import Array, Number, Traced, plain, traced_in, unbox
 
 GENERATORS = (np.random.RandomState, np.random.Generator, random.Random)
 UNIT, MASK, POSITIVE = Domain("unit"), Domain("mask"), Domain("positive")
@@ -124,6 +125,12 @@ def draw(method: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         return seeded(method, args, keywords)
     is_python = isinstance(generator, random.Random)
     shuffles_list = name == "shuffle" and bool(args) and not isinstance(args[0], Traced)
+    if shuffles_list and type(args[0]) is list and (session := recording()) and (items := _values_in(args[0])):
+        order = list(range(len(items)))
+        method(order, *args[1:], **keywords)
+        args[0][:] = [args[0][i] for i in order]
+        session.trace.shuffles.append(Shuffle(items, order, session.trace.site, len(session.trace.values)))
+        return None
     if shuffles_list or (is_python and name not in PYTHON_DRAWS):
         return method(*args, **keywords)  # It rearranges or picks from the user's own list.
     describe, session = (PYTHON_DRAWS if is_python else NUMPY_DRAWS).get(name), recording()
@@ -135,6 +142,18 @@ def draw(method: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     except UNFORESEEN:
         return call(Operation(name, method, None), args, keywords)
     return _drawn(session, method, args, keywords, found, shape)
+
+
+def _values_in(items: list[Any]) -> list[list[Value]]:
+    """Of each number, array or row of numbers. Nothing, if an item holds anything else, which may be its label."""
+    found = []
+    for item in items:
+        parts = item if type(item) in (list, tuple) and all(type(each) is not Array for each in item) else [item]
+        values = [each.known for each in parts if isinstance(each, Array | Number) and each.known is not None]
+        if len(values) < len(parts):
+            return []
+        found.append(values)
+    return found
 
 
 def _drawn(session: Session, method: Any, args: Any, keywords: Any, found: Draw, shape: Shape) -> Any:

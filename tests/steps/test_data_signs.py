@@ -1,0 +1,96 @@
+"""Faults in what a step is fed, each beside the right program that is nearest to it."""
+
+import pytest
+from steps.harness import check, says
+
+LISTS = """
+import random
+xs, ys, m, c = [0.5, 1.5, 2.2, 3.1, 4.0, 5.5], [1.1, 2.9, 4.6, 6.3, 8.0, 9.9], 0.0, 0.0
+{}
+for epoch in range(40):
+    for i in range(6):
+        e = m * xs[i] + c - ys[i]
+        m, c = m - 0.01 * e * xs[i], c - 0.01 * e
+"""
+ARRAYS = """
+import numpy as np
+rng = np.random.default_rng(0)
+X, labels = rng.normal(size=(12, 4)), np.arange(12) % 3
+W, w, y = rng.normal(size=(4, 3)), np.zeros(4), (X[:, 0] > 0) * 1.0
+"""
+ONE_HOT = (
+    ARRAYS
+    + """
+target = np.zeros(3)
+for epoch in range(20):
+    for x, label in zip(X, labels):
+        {}
+        target[label] = 1
+        W -= 0.1 * np.outer(x, x @ W - target)
+"""
+)
+WHOLE = ARRAYS + "total, b = np.zeros(12), 0.0\nfor epoch in range(60):\n    {}\n"
+COLUMNS = """for j in range(4):
+        total += w[j] * X[:, j]
+    e = total + b - y; w -= 0.01 * X.T @ e; b -= 0.01 * e.sum()"""
+HINGE = "loss = np.sum(np.maximum(0, 1 - t * (X @ w))); w += 0.01 * X.T @ (t * (t * (X @ w) < 1))"
+LOGISTIC = "z = X @ w; p = 1 / (1 + np.exp(-z)); w -= 0.01 * X.T @ ({} - y)"
+CLIP = "g = X.T @ (X @ w - y); n = np.linalg.norm(g)\n    if n > 1:\n        g = g / n\n    {}w -= 0.05 * g"
+TWO_BIASES = (
+    ARRAYS
+    + """
+V = rng.normal(size=(3, 3))
+{}
+for epoch in range(9):
+    h = np.tanh(X @ W + a); e = h @ V + b - X[:, :3]; d = e @ V.T * (1 - h**2)
+    V -= 0.01 * h.T @ e; W -= 0.01 * X.T @ d; a -= 0.01 * d.sum(0); b -= 0.01 * e.sum(0)
+"""
+)
+FRAME = (
+    ARRAYS
+    + """
+import pandas as pd
+frame = pd.DataFrame(X, columns=list("abcd")); frame["t"] = rng.normal(size=12)
+for epoch in range(15):
+    mixed = frame.sample(frac=1, random_state=epoch)
+    A = mixed[list("abcd")].values
+    w -= 0.01 * A.T @ (A @ w - {}["t"].values)
+"""
+)
+ALIKE = "random.seed(1); random.shuffle(xs); random.seed(1); random.shuffle(ys)"
+ZIPPED = "pairs = list(zip(xs, ys)); random.shuffle(pairs); xs, ys = zip(*pairs)"
+FILLED = ARRAYS + "T = np.zeros((12, 3)); T[{}, labels] = 1\nfor epoch in range(9):\n    W -= 0.01 * X.T @ (X @ W - T)"
+# The reason, the program, and what makes it right and faulty.
+TWINS = [
+    ("not the other with them", LISTS, ZIPPED, "random.shuffle(xs)"),
+    ("not the other with them", LISTS, ALIKE, "random.shuffle(xs); random.shuffle(ys)"),
+    ("not the other with them", LISTS, "random.shuffle(xs); ys = [2 * x for x in xs]", "random.shuffle(ys)"),
+    ("every target in every step is 2.9", LISTS.format("").replace("ys[i]", "ys[{}]"), "i", "1"),
+    ("every target in every step is 1", FILLED, "np.arange(12)", ":"),
+    ("keeps earlier examples' entries", ONE_HOT, "target[:] = 0", ""),
+    ("keeps earlier examples' entries", ONE_HOT, "target *= 0", ""),
+    ("adds to the last", WHOLE, f"total = np.zeros(12)\n    {COLUMNS}", COLUMNS),
+    ("a margin needs", WHOLE, f"t = 2 * y - 1; {HINGE}", f"t = y; {HINGE}"),
+    ("before this activation", WHOLE, LOGISTIC.format("p"), LOGISTIC.format("z")),
+    ("with no update", WHOLE, CLIP.format(""), CLIP.format("    ")),
+    ("are one array", TWO_BIASES, "a, b = np.zeros(3), np.zeros(3)", "a = b = np.zeros(3)"),
+    ("in another way", FRAME, "mixed", "frame"),
+]
+
+
+@pytest.mark.parametrize("reason, program, right, faulty", TWINS, ids=[each[0] for each in TWINS])
+def test_only_the_right_twin_is_proved(reason, program, right, faulty):
+    if "pandas" in program:
+        pytest.importorskip("pandas")
+    assert check(program.format(right)).verdict == "proved"
+    report = check(program.format(faulty))
+    assert report.verdict == "unknown" and says(report, reason)
+
+
+def test_a_named_loss_allows_an_error_before_the_activation():
+    assert check(WHOLE.format(LOGISTIC.format("z")), loss="squared-error").verdict == "proved"
+
+
+def test_one_hot_targets_may_be_made_from_labels_that_start_at_one():
+    step = "T = ((labels + 1)[:, None] == np.arange(1, 4)) * 1.0\nfor epoch in range(9):\n    P = np.exp(X @ W)"
+    assert check(ARRAYS, step, "; W -= 0.1 * X.T @ (P / P.sum(1, keepdims=True) - T)").verdict == "proved"
