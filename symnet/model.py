@@ -19,9 +19,9 @@ class Model:
     `sign` is 1 or -1 if the author calls that multiple of the gradient at a weighted sum a delta. `gradient_names`
     has the author's name for the gradient or delta at a node; a product with a weight stands for its weighted sum.
 
-    `arguments` names a function's inputs in its own order. The graph holds only at the integer sizes in its shapes,
-    unless it `is_scalable`; `pinned` has those of them that the user had left open. It holds only where each of the
-    `branches`, a test on sizes, has the outcome beside it.
+    `arguments` names a function's inputs in its own order. The graph holds only at the integer sizes in its shapes;
+    `pinned` has those of them that the user had left open. It holds only where each of the `branches`, a test on
+    sizes, has the outcome beside it.
     """
 
     loss: Node
@@ -35,7 +35,6 @@ class Model:
     sign: int | None = None
     gradient_names: Mapping[Node, str] = field(default_factory=dict)
     arguments: tuple[str, ...] = ()
-    is_scalable: bool = False
     pinned: Mapping[str, int] = field(default_factory=dict)
     branches: tuple[tuple[Node, bool], ...] = ()
 

@@ -95,7 +95,7 @@ class Layers:
         else:
             loss, title = total_loss(LOSSES[self._loss], y, t), self._loss
         names[y] = "y"
-        model = Model(loss, tuple(parameters), (y,), (x,), t, names=names, loss_name=title, sign=-1, is_scalable=True)
+        model = Model(loss, tuple(parameters), (y,), (x,), t, names=names, loss_name=title, sign=-1)
         return model, tuple(sums), tuple(layers[1:])
 
     def by_parameter(self, weights: Any) -> Mapping[str, Any]:

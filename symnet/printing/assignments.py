@@ -13,10 +13,10 @@ from symnet.printing.chain import ChainStop
 from symnet.printing.lines import RESERVED, Line, Role, Routine, Writer, length
 from symnet.printing.names import Namer, in_ascii, latex_symbol, numbered, plain, stem_of
 from symnet.printing.outline import EXTENDED_NAME, PART_NAME, SUM_NAME, Outline
-from symnet.printing.patterns import filling, operands, precise_call
+from symnet.printing.patterns import filling, operands
 from symnet.printing.proving import if_proved
 from symnet.printing.reasons import CANCELS
-from symnet.printing.stability import with_stable_logarithms
+from symnet.printing.stability import with_single_divisions, with_stable_logarithms
 
 _LONGEST_INLINED_GRADIENT = 5
 
@@ -137,7 +137,7 @@ class _Writing:
         if not outline.model.upstream:
             forward.append(outline.chain.loss)
             loss = forms.get(outline.chain.loss, outline.chain.loss)
-            atoms = {*names, *filter(precise_call, walk([loss], stop=names.keys() - {loss}))} - {loss}
+            atoms = names.keys() - {loss}
             short = if_proved(shorten(loss, atoms), loss, {x for x in atoms if x.args})
             if short not in names:
                 forms[outline.chain.loss], names[short] = short, names.pop(loss)
@@ -207,6 +207,9 @@ class _Writing:
         outline = self.outline
         formulas = [stop.formula for stop in self.stops.values()]
         safe = with_stable_logarithms([outline.chain.loss, *outline.outputs, *formulas])
+        forward = {safe[each] for each in outline.chain.order if each in safe}
+        divided = with_single_divisions([safe[each] for each in formulas], forward)
+        safe |= {each: divided[safe[each]] for each in formulas}
         writer, places = self._write(safe)
         values = [writer.write(safe[each], "forward") for each in (outline.chain.loss, *outline.outputs)]
         results = [*values, *(writer.lines[places[each]].symbol for each in outline.chain.wrt)]

@@ -50,6 +50,14 @@ class Along(f.Function):
     axes: tuple[int, ...]
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Call(f.Function):
+    """A library's function, which only generated code has. `shares` give each operand's share of a gradient."""
+
+    formula: Callable[..., Node]
+    shares: tuple[Callable[..., Node], ...]
+
+
 @cache
 def along(name: str, axes: tuple[int, ...]) -> Along:
     def fast(z: Any) -> Any:
@@ -83,6 +91,8 @@ def is_composite(function: f.Function | None) -> bool:
 
 def definition(x: Node) -> Node:
     function = x.function
+    if isinstance(function, Call):
+        return function.formula(*x.args)
     return DEFINITIONS[function.name](*x.args, function) if function and is_composite(function) else x
 
 

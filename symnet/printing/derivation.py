@@ -18,6 +18,7 @@ from symnet.model import Model
 from symnet.printing import conventions, pictures, plain_text, programs, symbolic, torch_code, typesetting
 from symnet.printing.assignments import Page, code_of, page_of
 from symnet.printing.book_forms import in_book
+from symnet.printing.calls import with_calls
 from symnet.printing.layers import layers_of
 from symnet.printing.lines import Routine
 from symnet.printing.notations import book_named
@@ -126,10 +127,19 @@ class Derivation:
     @cached_property
     def code(self) -> Routine:
         """Stable assignments, whose results are the loss, the outputs and then each parameter's gradient."""
+        return self._code(has_calls=False)
+
+    @cached_property
+    def _code_with_calls(self) -> Routine:
+        return self._code(has_calls=True)
+
+    def _code(self, has_calls: bool) -> Routine:
         outline, model = self._outline, self.model
         new = with_unweighted_logarithms([model.loss, *model.outputs, *model.parameters])
         if new[model.loss] is not model.loss:
             outline = self._outlined(conventions.moved_model(model, new, tuple(new[x] for x in model.parameters)))
+        if has_calls and with_calls([loss := outline.chain.loss], ())[loss] is not loss:
+            outline = Outline(outline.model, outline.rate, outline.letters, has_calls=True)
         return code_of(outline)
 
     def text(self, index: bool = False) -> str:
@@ -152,15 +162,15 @@ class Derivation:
 
     def numpy(self, standalone: bool = False) -> str:
         """A Python function `backward`, or a whole training program around it."""
-        return programs.as_numpy(self.model, self.code, self.rows, self.rate, standalone)
+        return programs.as_numpy(self.model, self._code_with_calls, self.rows, self.rate, standalone)
 
     def wolfram(self, standalone: bool = False) -> str:
         """A Wolfram Language function `backward`, or a whole training program around it."""
-        return programs.as_wolfram(self.model, self.code, self.rows, self.rate, standalone)
+        return programs.as_wolfram(self.model, self._code_with_calls, self.rows, self.rate, standalone)
 
     def torch(self) -> str:
         """A `torch.autograd.Function`: `Loss` if the model has a loss, and otherwise `Layer`."""
-        return torch_code.as_torch(self.model, self.code, self.rows)
+        return torch_code.as_torch(self.model, self._code_with_calls, self.rows)
 
     def sympy(self) -> dict[str, sympy.Eq]:
         """Each line's equation for a typical entry, by the line's name. Indices count from 0."""

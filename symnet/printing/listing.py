@@ -8,17 +8,14 @@ import sympy
 
 from symnet.errors import InputError
 from symnet.kernel.graph.nodes import Node, leaf, leaves, rebuild, size_symbols
-from symnet.kernel.graph.operations import Constant
 from symnet.kernel.graph.sampling import distinct_sizes
 from symnet.kernel.graph.sizes import Size, symbols_in
-from symnet.kernel.graph.tensor import walk
 from symnet.model import Model
 from symnet.printing.lines import Line, Routine
 from symnet.printing.lookups import with_lookups
-from symnet.printing.names import Namer, in_ascii, plain
+from symnet.printing.names import Namer, plain
 from symnet.printing.patterns import without_ones
 from symnet.printing.spelling import ATOM, Phrase, Speller
-from symnet.printing.stability import with_precise_calls
 
 WIDTH = 100
 # A short form may be wrong for other values.
@@ -30,14 +27,14 @@ class Listing:
     """With `outputs`, the lines also compute those, and not only the loss and the gradients."""
 
     def __init__(self, model: Model, code: Routine, rate: str, namer: Namer, outputs: bool = False) -> None:
-        self.model, self.namer, self.code = model, namer, with_precise_calls(with_lookups(code))
+        self.model, self.namer, self.code = model, namer, with_lookups(code)
         loss, *values = code.results[: 1 + len(model.outputs)]
         self.gradients = code.results[1 + len(model.outputs) :]
         self.values = values if model.upstream else [loss]
         self.results = self.gradients if model.upstream and not outputs else [*self.values, *self.gradients]
         self.lines = self.code.needed(self.results)
-        self.names = {name: namer.take(name) for name in code.inputs.values()}
         self.function = namer.take("backward")
+        self.names = {name: namer.take(name) for name in code.inputs.values()}
         self.names |= {line.name: namer.take(line.name) for line in self.lines}
         ordered = sorted(code.inputs, key=self._place)
         self.arguments = {each: self.names[code.inputs[each]] for each in ordered}
@@ -45,7 +42,6 @@ class Listing:
         self.branches = [(test, outcome) for test, outcome in model.branches if size_symbols([test])]
         formulas = [*(line.formula for line in self.lines), *(test for test, _ in self.branches)]
         symbols = size_symbols([*code.inputs, *formulas])
-        self.counted = {s for x in walk(formulas) if isinstance(x.op, Constant) for s in x.op.value.free_symbols}
         self.sizes = {symbol: namer.take(name := plain(symbol.name), f"{name}_size") for symbol in symbols}
         self.rate = namer.take(plain(rate))
 
@@ -80,10 +76,12 @@ class Listing:
         words = set(re.findall(r"[A-Za-z_]\w*", re.sub(r'"[^"]*"|\.\w+|\w+=(?!=)', " ", body)))
         return [symbol for symbol, name in self.sizes.items() if name in words]
 
-    def lengths(
-        self, body: str, speller: Speller, length: AxisLength, arrays: Iterable[Node] = ()
-    ) -> tuple[dict[str, str], list[str]]:
-        """The sizes that the body needs: those that the arguments' shapes give, and those that must be passed."""
+    def argument(self, x: Node) -> Node:
+        """An input under the name that it has in the code."""
+        return leaf(self.arguments[x], x.shape, x.leaf.domain)
+
+    def solved(self, speller: Speller, length: AxisLength, arrays: Iterable[Node] = ()) -> dict[sympy.Symbol, str]:
+        """Code for each size that the arguments' shapes give."""
         ordered = sorted(arrays or self.arguments, key=lambda x: x in self.model.upstream)
         axes = [(size, x, axis) for x in ordered for axis, size in enumerate(x.shape)]
         axes.sort(key=lambda each: (len(symbols_in(each[0])), not isinstance(each[0], sympy.Symbol)))
@@ -95,6 +93,13 @@ class Listing:
             (symbol,) = unknown
             if value := _solved(size, symbol, length(self.arguments[x], axis), speller):
                 solved[symbol] = value
+        return solved
+
+    def lengths(
+        self, body: str, speller: Speller, length: AxisLength, arrays: Iterable[Node] = ()
+    ) -> tuple[dict[str, str], list[str]]:
+        """The sizes that the body needs: those that the arguments' shapes give, and those that must be passed."""
+        solved = self.solved(speller, length, arrays)
         used = set(self.mentioned(body))
         for symbol, value in reversed(solved.items()):
             if symbol in used:
@@ -102,33 +107,13 @@ class Listing:
         found = {self.sizes[symbol]: value for symbol, value in solved.items() if symbol in used}
         return found, [name for symbol, name in self.sizes.items() if symbol in used and name not in found]
 
-    def fixed_axes(self, length: AxisLength, speller: Speller, arrays: Iterable[Node] = ()) -> dict[str, str]:
-        """Code for the length of each axis that the lines take to be a certain number, and for that number."""
-        axes = ((x, axis) for x in arrays or self.arguments for axis in range(x.ndim) if self._is_fixed(x, axis))
-        return {length(self.arguments[x], axis): speller.number(x.shape[axis]).text for x, axis in axes}
-
-    def _is_fixed(self, x: Node, axis: int) -> bool:
-        """The second axis of `n n` is, if the lines compute with n, since nothing need fail at another length."""
-        if not (symbols := symbols_in(x.shape[axis])):
-            return not self.model.is_scalable
-        is_tied = x not in self.model.upstream and symbols <= symbols_in(*x.shape[:axis])
-        return is_tied and not symbols.isdisjoint(self.counted)
-
-    def refusal(self, speller: Speller) -> str:
-        """The message for arguments of other sizes."""
-        pinned = [f"{in_ascii(plain(name))} = {size}" for name, size in self.model.pinned.items()]
-        fixed = [x for x in self.arguments if any(self._is_fixed(x, axis) for axis in range(x.ndim))]
-        shapes = "; ".join(self._shape(x, speller) for x in fixed)
-        only = ", ".join(pinned) or "these sizes"
-        return f"this code holds only for {only} ({shapes}): derive it again for other sizes"
-
-    def _shape(self, x: Node, speller: Speller) -> str:
-        shape = " by ".join(speller.number(size).text for size in x.shape) or "a number"
-        return f"{self.arguments[x]}: {shape}{_ASSUMED.get(x.leaf.domain.kind, '')}"
+    def shape(self, x: Node, speller: Speller) -> str:
+        return f"{self.arguments[x]}: {' by '.join(speller.number(size).text for size in x.shape) or 'a number'}"
 
     def shapes(self, speller: Speller, arrays: Iterable[Node] = ()) -> list[str]:
         """Lines of a comment, in which a space that must not end a line is a null."""
-        shapes = (self._shape(each, speller).replace(" ", "\0") for each in arrays or self.arguments)
+        declared = (self.shape(x, speller) + _ASSUMED.get(x.leaf.domain.kind, "") for x in arrays or self.arguments)
+        shapes = (each.replace(" ", "\0") for each in declared)
         return textwrap.wrap("; ".join(shapes) + ".", WIDTH)
 
     def summary(self, speller: Speller) -> list[str]:

@@ -10,6 +10,7 @@ from symnet.kernel.graph.nodes import Node, leaves
 from symnet.kernel.graph.tensor import walk
 from symnet.model import Model
 from symnet.printing.algebra import is_arithmetic
+from symnet.printing.calls import with_calls
 from symnet.printing.chain import ChainRule, ChainStop
 from symnet.printing.composites import Along
 from symnet.printing.conventions import biased_products, is_extended
@@ -35,11 +36,14 @@ def _factors(x: Node) -> tuple[Node, ...]:
 class Outline:
     """If the model has a `sign`, the gradients at the weighted sums, times that sign, are the deltas."""
 
-    def __init__(self, model: Model, rate: str, letters: Mapping[str, str]) -> None:
+    def __init__(self, model: Model, rate: str, letters: Mapping[str, str], has_calls: bool = False) -> None:
         self.model, self.sign, self.rate, self.letters = model, model.sign, rate, letters
         recognised = with_composites(
             [model.loss, *model.outputs, *model.parameters], set(model.parameters), model.names
         )
+        if has_calls:  # Only now, since the formula of a softplus has that of `log1p` in it.
+            called = with_calls(recognised.values(), {recognised[each] for each in model.parameters})
+            recognised = {old: called[new] for old, new in recognised.items()}
         self.outputs = [recognised[each] for each in model.outputs]
         wrt = [recognised[each] for each in model.parameters]
         self.chain = ChainRule(recognised[model.loss], wrt, self.outputs if model.upstream else ())

@@ -1,6 +1,5 @@
 """Familiar shapes of graph: a transpose, a sum, a matrix product. Every printer asks these same questions."""
 
-from itertools import permutations
 from typing import NamedTuple
 
 import sympy
@@ -51,20 +50,6 @@ def negated(x: Node) -> Node:
             if inner := operands(pair[0], f.NEGATE):
                 return x.apply(function, inner[0], pair[1])
     return -x
-
-
-def precise_call(x: Node) -> tuple[str, Node] | None:
-    """A function and its operand, if `x` is log1p, expm1 or erfc written out, in which form it loses its digits."""
-    for total in operands(x, f.LOG):
-        for one, other in permutations(operands(total, f.ADD), 2):
-            if number_of(one) == 1:
-                return "log1p", other
-    if pair := operands(x, f.SUBTRACT):
-        if pair[0].function is f.EXP and number_of(pair[1]) == 1:
-            return "expm1", pair[0].args[0]
-        if pair[1].function is f.ERF and number_of(pair[0]) == 1:
-            return "erfc", pair[1].args[0]
-    return None
 
 
 def without_ones(shape: Shape) -> Shape:

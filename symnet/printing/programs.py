@@ -9,14 +9,14 @@ from symnet.kernel.graph import build
 from symnet.kernel.graph.nodes import Node, leaf, rebuild
 from symnet.kernel.graph.sizes import Shape
 from symnet.model import Model
-from symnet.printing import wolfram_code
+from symnet.printing import guards, wolfram_code
 from symnet.printing.expressions import numpy_length, wolfram_length
 from symnet.printing.lines import RESERVED, Routine
 from symnet.printing.listing import WIDTH, Listing, indented, spaced
 from symnet.printing.names import Namer, in_ascii
 from symnet.printing.patterns import reduction, without_ones
 from symnet.printing.spelling import Speller
-from symnet.printing.typed_numpy import TypedNumPy
+from symnet.printing.typed_numpy import TypedNumPy, assigned
 from symnet.printing.wolfram_code import Wolfram
 
 _EXAMPLES, _EPOCHS, _RATE, _SETTING = 8, 200, "0.1", "0.01"
@@ -81,23 +81,28 @@ def _setup(
 
 
 def as_numpy(model: Model, code: Routine, rows: bool, rate: str, standalone: bool) -> str:
-    program = Listing(model, code, rate, Namer((*RESERVED, "rng", "epoch", "zip"), in_ascii))
+    program = Listing(model, code, rate, Namer((*RESERVED, "rng", "epoch", "zip", "each"), in_ascii))
     speller = TypedNumPy(program.sizes, rows)
     texts = [speller.assignment(program, line.name, line.formula) for line in program.lines]
-    casts, guards = speller.casts(program, [line.formula for line in program.lines]), speller.guards(program)
-    lengths, passed = program.lengths("\n".join([*guards, *texts]), speller, numpy_length)
+    arrays = list(program.arguments)
+    typed = [program.arguments[x] for x in _typed(arrays)]
+    checks = [*speller.guards(program, arrays), f"dtype = np.result_type({', '.join(typed)}, 1.0)"]
+    checks += [*speller.casts(program, arrays), *speller.value_guards(program, arrays)]
+    lengths, passed = program.lengths("\n".join([*checks, *texts]), speller, numpy_length)
     call = f"{program.function}({', '.join([*program.arguments.values(), *passed])})"
     first, *shapes = program.summary(speller)
-    body = [f'"""{first}', "", *shapes, '"""', *(f"{name} = {length}" for name, length in lengths.items()), *guards]
-    if re.search(r"\bdtype\b", "\n".join([*casts, *texts])):
-        reals = [x for x in program.arguments if x.leaf.domain.kind not in ("labels", "mask")]
-        arrays = [program.arguments[x] for x in [x for x in reals if x.shape] or reals]
-        body.append(f"dtype = np.result_type({', '.join(arrays)}, 1.0)")
-    body += [*casts, *spaced(program.lines, texts), f"return {', '.join(program.returned)}"]
+    body = [f'"""{first}', "", *shapes, '"""', *assigned(lengths), *checks, ""]
+    body += [*spaced(program.lines, texts), f"return {', '.join(program.returned)}"]
     parts = ["import numpy as np", speller.helpers(), "\n".join([f"def {call}:", *indented(body)])]
     if standalone:
         parts.append("\n".join(_numpy_training(program, speller, call)))
     return "\n\n\n".join(filter(None, parts)).replace("\n\n\nfrom", "\nfrom") + "\n"
+
+
+def _typed(arguments: list[Node]) -> list[Node]:
+    """The arguments that decide the type of float."""
+    reals = [x for x in arguments if x.leaf.domain.kind not in ("labels", "mask")]
+    return [x for x in reals if x.shape] or reals
 
 
 def _numpy_training(program: Listing, speller: Speller, call: str) -> list[str]:
@@ -145,14 +150,17 @@ def _lean(program: Listing) -> list[tuple[str, Node]]:
 
 
 def _wolfram_guards(program: Listing, speller: Wolfram, taken: set[str]) -> list[str]:
-    """Lines that abort at sizes for which the code does not hold."""
-    axes = program.fixed_axes(wolfram_length, speller)
-    tests = {" || ".join(f"{length} != {size}" for length, size in axes.items()): program.refusal(speller)}
+    """Lines that abort at shapes and values for which the code does not hold."""
+    shapes = guards.shapes(program, speller, wolfram_length, program.arguments)
+    unfit = " || ".join(f"Dimensions[{name}] != {{{', '.join(sizes)}}}" for name, sizes in shapes.items())
+    tests = {unfit: guards.shape_refusal(program, speller, program.arguments)}
+    for test, message in guards.violations(program, speller, program.arguments):
+        tests[f"Max[{speller.whole(test, taken)}] > 0"] = message
     for branch, outcome in program.branches:
         tests[f"{speller.whole(branch, taken)} != {int(outcome)}"] = (
             "this code holds only on one side of a branch on sizes"
         )
-    return [f'If[{test}, Print["{message}"]; Abort[]];' for test, message in tests.items() if test]
+    return [f'If[{test}, Print["{message}"]; Abort[]];' for test, message in tests.items()]
 
 
 def as_wolfram(model: Model, code: Routine, rows: bool, rate: str, standalone: bool) -> str:
@@ -160,11 +168,11 @@ def as_wolfram(model: Model, code: Routine, rows: bool, rate: str, standalone: b
     speller = Wolfram(program.sizes, rows)
     taken = {*program.names.values(), *program.sizes.values()}
     texts = [f"{name} = {speller.whole(formula, taken)};" for name, formula in _lean(program)]
-    guards = _wolfram_guards(program, speller, taken)
-    lengths, passed = program.lengths("\n".join([*guards, *texts]), speller, wolfram_length)
+    checks = _wolfram_guards(program, speller, taken)
+    lengths, passed = program.lengths("\n".join([*checks, *texts]), speller, wolfram_length)
     arguments = [*program.arguments.values(), *passed]
     local = textwrap.wrap(", ".join([*lengths, *(program.names[line.name] for line in program.lines)]), WIDTH)
-    body = [*(f"{name} = {length};" for name, length in lengths.items()), *guards, *spaced(program.lines, texts)]
+    body = [*(f"{name} = {length};" for name, length in lengths.items()), *checks, *spaced(program.lines, texts)]
     function = [
         "(* " + "\n   ".join(program.summary(speller)).replace("\0", " ") + " *)",
         f"{program.function}[{', '.join(f'{name}_' for name in arguments)}] := Module[",

@@ -12,7 +12,7 @@ from symnet.kernel.graph import operations as ops
 from symnet.kernel.graph.nodes import Node, leaf, rebuild
 from symnet.kernel.graph.sizes import Shape, product
 from symnet.kernel.graph.tensor import walk
-from symnet.printing.composites import LOGADDEXP, SIGMOID, Along, along, is_composite, picked_softmax, unfold
+from symnet.printing.composites import LOGADDEXP, SIGMOID, Along, Call, along, is_composite, picked_softmax, unfold
 from symnet.printing.patterns import number_of, operands, reduction
 from symnet.printing.proving import same
 
@@ -64,6 +64,8 @@ def share(y: Node, g: Node, position: int) -> Node | None:
         return None
     if function and function.name in SLOPES and not isinstance(function, f.Undefined):
         return SLOPES[function.name][0](y, g)
+    if isinstance(function, Call):
+        return derivatives.unbroadcast(function.shares[position](g, *y.args), y.args[position].shape)
     if function is LOGADDEXP:
         own, other = y.args[position], y.args[1 - position]
         return derivatives.unbroadcast(g * y.apply(SIGMOID, own - other), own.shape)
@@ -152,7 +154,8 @@ def _branches(y: Node, dominators: Sequence[Node]) -> Iterator[Shortcut]:
     x = leaf("\0x", z.shape)
     cut = rebuild(y.args[1:], {z: x})
     if z.shape == y.shape and not any(is_composite(each.function) for each in cut if each is not z):
-        slopes = [derivatives.gradients(cut[branch], [x])[0] for branch in y.args[1:]]
+        plain = unfold(cut[branch] for branch in y.args[1:])
+        slopes = [derivatives.gradients(plain[cut[branch]], [x])[0] for branch in y.args[1:]]
         back = rebuild(slopes, {x: z})
         choice = build.where(y.args[0], *(back[slope] for slope in slopes))
         yield Shortcut(z, partial(_times, y.shape, choice), "the slope of the branch that was taken")

@@ -1,15 +1,15 @@
 """The same values in forms that do not overflow or round to 0, for generated code. Each rewrite is proved."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+import operator
+from collections.abc import Callable, Container, Iterable
+from functools import reduce
 from itertools import permutations
 
 from symnet.kernel.graph import build
 from symnet.kernel.graph import functions as f
-from symnet.kernel.graph.nodes import Node, node, rewrite
+from symnet.kernel.graph.nodes import Node, leaves, node, rewrite
 from symnet.printing.composites import SIGMOID, SOFTPLUS, Along, along, picked_softmax
-from symnet.printing.lines import Routine
-from symnet.printing.patterns import negated, number_of, operands, precise_call, reduction
+from symnet.printing.patterns import chained, negated, number_of, operands, reduction
 from symnet.printing.proving import if_proved, is_opaque
 
 
@@ -79,13 +79,20 @@ def _shifted_softmax(x: Node) -> Node:
     return build.exp(shifted) / total if function.name == "softmax" else shifted - build.log(total)
 
 
-def with_precise_calls(code: Routine) -> Routine:
-    """The code with `u - 1`, after `u = exp(z)`, as `exp(z) - 1` again, which is printed as one precise call."""
-    formulas = {line.symbol: line.formula for line in code.lines}
+def with_single_divisions(roots: Iterable[Node], named: Container[Node]) -> dict[Node, Node]:
+    """`a / b / b` for `a / b ** 2`, the slope of a quotient: the square may overflow, or round to 0."""
 
     def rule(old: Node, args: list[Node]) -> Node | None:
-        opened = node(old.op, *(formulas.get(arg, arg) for arg in args))
-        return opened if precise_call(opened) else None
+        if old in named or old.function is not f.DIVIDE:
+            return old if old in named else None
+        factors = [each for factor in chained(args[1], f.MULTIPLY) for each in _repeated(factor)]
+        if len(factors) == len(set(factors)):
+            return None
+        return if_proved(reduce(operator.truediv, factors, args[0]), node(old.op, *args), {args[0], *factors})
 
-    lines = [replace(line, formula=rewrite([line.formula], rule)[line.formula]) for line in code.lines]
-    return replace(code, lines=lines)
+    return rewrite(roots, rule)
+
+
+def _repeated(x: Node) -> list[Node]:
+    pair = operands(x, f.POWER)
+    return [pair[0]] * 2 if pair and number_of(pair[1]) == 2 and leaves([x]) else [x]

@@ -11,14 +11,15 @@ from symnet.kernel.graph.nodes import Node, leaves
 from symnet.kernel.graph.sizes import Shape
 from symnet.model import Model
 from symnet.printing import patterns
-from symnet.printing.composites import LOGADDEXP, Along
+from symnet.printing.composites import LOGADDEXP, Along, Call
 from symnet.printing.expressions import numpy_length
 from symnet.printing.lines import RESERVED, Line, Routine
 from symnet.printing.listing import Listing, indented
+from symnet.printing.lookups import bounds
 from symnet.printing.names import Namer, in_ascii
 from symnet.printing.patterns import ReducedArray
 from symnet.printing.spelling import Form, Phrase, Speller
-from symnet.printing.typed_numpy import TypedNumPy, is_number, raising
+from symnet.printing.typed_numpy import TypedNumPy, assigned, is_number, raising
 
 _RENAMED = {"concatenate": "cat", "max": "amax", "transpose": "permute"}
 _OF_NUMBERS = {"abs": "abs", "maximum": "max", "minimum": "min"}  # Others are in `math`.
@@ -81,11 +82,27 @@ class Torch(TypedNumPy):
             limit = numbers.index(True)
             side = "min" if x.function is f.MAXIMUM else "max"
             return self.call("clamp", args[1 - limit].text, f"{side}={args[limit].text}")
-        if x.function is LOGADDEXP:
+        if x.function is LOGADDEXP or isinstance(x.function, Call):
             args = [self.array(arg) for arg in x.args]
-        if x.function is f.WHERE and not self.is_truth(x.args[0], x):
+        if x.function is f.WHERE and (numbers[0] or not self.is_truth(x.args[0], x)):
             args = [Phrase(Speller.form(self, "greater", self.array(x.args[0]), Phrase("0")).text), *args[1:]]
         return super().entrywise(x, args, scalars)
+
+    def shape_of(self, name: str, sizes: Sequence[str]) -> str:
+        return f"{name}.shape" if sizes else f"torch.as_tensor({name}).shape"
+
+    def casts(self, program: Listing, arrays: Sequence[Node]) -> list[str]:
+        """An input whose gradient was derived is of floats already."""
+        lines = []
+        for x in arrays:
+            name = program.arguments[x]
+            if bounds(x):
+                lines.append(f"{name} = torch.as_tensor({name}).long()")
+            elif x.leaf.domain.kind == "mask" or not x.shape:
+                lines.append(f"{name} = {self.cast(Phrase(name)).text}")
+            elif x not in program.model.parameters:
+                lines.append(f"{name} = {name} if {name}.is_floating_point() else {self.cast(Phrase(name)).text}")
+        return lines
 
     def along(self, z: Node, function: Along) -> Phrase:
         axes = self.shape(function.axes)
@@ -134,18 +151,19 @@ class _Function:
         fixed = [x for x in self.inputs if x not in program.model.parameters and x.leaf.domain.kind != "labels"]
         if not fixed:
             return []
-        test = " or ".join(f"ctx.needs_input_grad[{self.inputs.index(x)}]" for x in fixed)
-        return raising(test, f"no gradient was derived for {', '.join(program.arguments[x] for x in fixed)}")
+        tests = [f"ctx.needs_input_grad[{self.inputs.index(x)}]" for x in fixed]
+        return raising(tests, f"no gradient was derived for {', '.join(program.arguments[x] for x in fixed)}")
 
     def methods(self) -> list[str]:
         program, speller = self.program, self.speller
         guards, late = speller.guards(program, self.inputs), self._assignments(self.late)
-        early = speller.casts(program, [line.formula for line in program.lines], self.inputs)
+        early = [*speller.casts(program, self.inputs), *speller.value_guards(program, self.inputs)]
         early += self._assignments(self.early)
         lengths, passed = program.lengths("\n".join([*guards, *early, *late]), speller, numpy_length, self.inputs)
         sizes = ", ".join(program.sizes[symbol] for symbol in program.mentioned("\n".join(late)))
-        forward = [*self._refusals(), *(f"{name} = {length}" for name, length in lengths.items()), *guards]
-        forward += self._typed(early, program.arguments[program.model.parameters[0]])
+        forward = [*self._refusals(), *assigned(lengths), *guards]
+        typed = max(program.model.parameters, key=lambda x: bool(x.shape))
+        forward += self._typed(early, program.arguments[typed])
         backward = self._typed(late, self.upstream[0])
         if sizes:
             forward.append(f"ctx.sizes = {sizes}")

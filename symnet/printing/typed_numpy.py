@@ -1,19 +1,25 @@
 """Formulas as NumPy for a whole function, which keeps its arguments' type of float and looks up where it can."""
 
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Self
 
+import numpy as np
+
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph import operations as ops
-from symnet.kernel.graph.nodes import Node, leaf, leaves
+from symnet.kernel.graph.nodes import Node, leaf
 from symnet.kernel.graph.sizes import Size
 from symnet.kernel.graph.tensor import walk
+from symnet.printing import guards
+from symnet.printing.calls import CALLS
+from symnet.printing.composites import Call
 from symnet.printing.expressions import numpy_length
-from symnet.printing.listing import Listing, indented
+from symnet.printing.listing import WIDTH, Listing, indented
 from symnet.printing.lookups import Lookup, bounds, lookup
 from symnet.printing.numpy_code import NumPy
-from symnet.printing.patterns import ReducedArray, precise_call
+from symnet.printing.patterns import ReducedArray
 from symnet.printing.spelling import ATOM, POWER, PRODUCT, Form, Phrase, Speller
 
 _OPERATORS = ("add", "subtract", "negate", "multiply", "scale", "divide", "power")
@@ -24,16 +30,18 @@ def is_number(x: Node) -> bool:
     return not x.shape and all(isinstance(each.op, ops.Constant | ops.Apply) for each in walk([x]))
 
 
+def _numpy_form(call: Call) -> Form:
+    return Form(f"np.{call.name}({', '.join('{}' for _ in call.shares)})")
+
+
 class TypedNumPy(NumPy):
     """Every array is of the type `dtype`, but for labels and positions while they index or are compared."""
 
-    FORMS = NumPy.FORMS | {
+    FORMS = NumPy.FORMS | {call.name: _numpy_form(call) for call in CALLS if hasattr(np, call.name)} | {
         "quotient": Form("{} // {}", PRODUCT, (PRODUCT, POWER)),
-        "log1p": Form("np.log1p({})"),
-        "expm1": Form("np.expm1({})"),
         "erfc": Form("erfc({})"),
         "cast": Form("np.asarray({}, dtype)"),
-    }
+    }  # fmt: skip
     HELPERS = {"erfc": "from scipy.special import erfc"} | NumPy.HELPERS | {
         "scatter": (
             "def scatter(shape, index, values):\n"
@@ -105,11 +113,6 @@ class TypedNumPy(NumPy):
             return Speller.form(self, "greater" if x.function is f.ABOVE else x.function.name, *args)
         return super().entrywise(x, args, scalars)
 
-    def apply(self, x: Node, op: ops.Apply) -> Phrase:
-        if call := precise_call(x):
-            return self.form(call[0], self(call[1]))
-        return super().apply(x, op)
-
     def part(self, x: Node) -> str:
         return self.source(x)
 
@@ -124,27 +127,55 @@ class TypedNumPy(NumPy):
     def assignment(self, program: Listing, name: str, formula: Node) -> str:
         return f"{program.names[name]} = {self.array(program.renamed(formula)).text}"
 
-    def guards(self, program: Listing, arrays: Iterable[Node] = ()) -> list[str]:
-        """Lines that raise at sizes for which the code does not hold."""
-        lines = []
-        if axes := program.fixed_axes(numpy_length, self, arrays):
-            found, wanted = (", ".join(side) for side in (axes, axes.values()))
-            test = f"{found} != {wanted}" if len(axes) == 1 else f"({found}) != ({wanted})"
-            lines += raising(test, program.refusal(self))
+    def shape_of(self, name: str, sizes: Sequence[str]) -> str:
+        return f"{name}.shape" if sizes else f"np.shape({name})"
+
+    def guards(self, program: Listing, arrays: Sequence[Node]) -> list[str]:
+        """Lines that raise at shapes for which the code does not hold."""
+        shapes = guards.shapes(program, self, numpy_length, arrays)
+        tests = [
+            f"{self.shape_of(name, sizes)} != ({', '.join(sizes)}{',' if len(sizes) == 1 else ''})"
+            for name, sizes in shapes.items()
+        ]
+        lines = raising(tests, guards.shape_refusal(program, self, arrays))
         for branch, outcome in program.branches:
             numbers = self._with(is_scalar=True)
             test = (numbers.test(branch) if branch.function in f.TESTS else numbers(branch)).text
             message = f"this code holds only where {test} is {outcome}, since the function branches on that"
-            lines += raising(f"not ({test})" if outcome else test, message)
+            lines += raising([f"not ({test})" if outcome else test], message)
         return lines
 
-    def casts(self, program: Listing, formulas: Iterable[Node], arrays: Iterable[Node] = ()) -> list[str]:
-        """Lines that make arrays of the masks and numbers among the arguments."""
-        used = {each.leaf.name for each in leaves(formulas)}
-        loose = [x for x in arrays or program.arguments if x.leaf.domain.kind == "mask" or not x.shape]
-        names = [program.arguments[x] for x in loose if program.code.inputs[x] in used and not bounds(x)]
-        return [f"{name} = {self.cast(Phrase(name)).text}" for name in names]
+    def value_guards(self, program: Listing, arrays: Sequence[Node]) -> list[str]:
+        """Lines that raise at values for which the code does not hold."""
+        lines = []
+        for test, message in guards.violations(program, self, arrays):
+            lines += raising([self.call("any", self.test(test).text).text], message)
+        return lines
+
+    def casts(self, program: Listing, arrays: Sequence[Node]) -> list[str]:
+        """Lines that bring the arguments to one type. In a small type of whole numbers, arithmetic would wrap round."""
+        lines = []
+        for is_label, dtype in ((False, "dtype"), (True, "int")):
+            names = ", ".join(program.arguments[x] for x in arrays if bool(bounds(x)) == is_label)
+            if "," in names:
+                lines.append(f"{names} = (np.asarray(each, {dtype}) for each in ({names}))")
+            elif names:
+                lines.append(f"{names} = np.asarray({names}, {dtype})")
+        return lines
 
 
-def raising(test: str, message: str) -> list[str]:
-    return [f"if {test}:", *indented([f'raise ValueError("{message}")'])]
+def assigned(values: Mapping[str, str]) -> list[str]:
+    """One line for all, unless it is too long or one of the values uses another."""
+    line = f"{', '.join(values)} = {', '.join(values.values())}"
+    if values and len(line) <= WIDTH and not any(" " in value for value in values.values()):
+        return [line]
+    return [f"{name} = {value}" for name, value in values.items()]
+
+
+def raising(tests: Sequence[str], message: str) -> list[str]:
+    """Lines that raise if any of the tests holds."""
+    header = [f"if {' or '.join(tests)}:"]
+    if len(header[0]) > WIDTH and len(tests) > 1:
+        rows = textwrap.wrap(" or\0".join(test.replace(" ", "\0") for test in tests), WIDTH)
+        header = ["if (", *indented(rows), "):"]
+    return [*header, *indented([f'raise ValueError("{message}")'])]

@@ -18,10 +18,15 @@ from symnet.printing.patterns import ReducedArray
 from symnet.printing.spelling import ARITHMETIC, ATOM, MATRIX, POWER, PRODUCT, SUM, Form, NeedsIndices, Phrase, Speller
 
 _BUILT_IN = {
-    name: name.capitalize() for name in "exp log tanh sin cos erf abs sign floor sqrt ramp transpose".split()
+    name: name.capitalize()
+    for name in "exp log tanh sinh cosh sin cos erf erfc abs sign floor sqrt ramp transpose".split()
 } | {
     "atan": "ArcTan",
     "asin": "ArcSin",
+    "arccos": "ArcCos",
+    "arcsinh": "ArcSinh",
+    "arccosh": "ArcCosh",
+    "arctanh": "ArcTanh",
     "gammaln": "LogGamma",
     "digamma": "PolyGamma",
     "inverse": "Inverse",

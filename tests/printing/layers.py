@@ -3,6 +3,7 @@
 import inspect
 
 import numpy as np
+from scipy import special
 
 import symnet
 from symnet.kernel.graph.nodes import leaves
@@ -79,6 +80,26 @@ INPUTS = {
     pooled: {"x": "n 2*d"},
     embedding: {"E": "v d", "tokens": "labels v: n"},
 }
+
+
+# A function, a point at which its formula or that formula's slope fails in float32, and the gradient there.
+EXTREMES = [
+    (lambda x, y: np.hypot(x, y), [3e20, 4e20], [0.6, 0.8]),
+    (lambda x, y: np.hypot(x, 2) + np.arcsinh(y), [1e20, -1e20], [1, 1e-20]),
+    (lambda x, y: np.arctan2(x, y), [2, 0], [0, -0.5]),
+    (lambda x, y: x / y, [1e-25, 1e-25], [1e25, -1e25]),
+    (lambda x, y: np.logaddexp2(x, y), [200, 200], [0.5, 0.5]),
+    (lambda x, y: np.sinh(x) * np.arctanh(y), [1e-10, 1e-12], [1e-12, 1e-10]),
+    (lambda x, y: np.cosh(x) + np.log(np.expm1(y)), [1e-10, 1e-10], [1e-10, 1e10]),
+    (lambda x, y: np.arccosh(x) * y, [1e20, 0], [0, 46.7448]),
+    (lambda x, y: np.arccos(x) * y, [1 - 2**-24, 0], [0, 3.45267e-4]),
+    (lambda x, y: special.ndtr(x) * y, [-10, 0], [0, 7.61985e-24]),
+    (lambda x, y: special.xlogy(x, y), [0, np.e], [1, 0]),
+    (lambda x, y: special.xlog1py(x, y), [0, 1e-20], [1e-20, 0]),
+    (lambda x, y: special.rel_entr(x - 1, y), [1, 0.5], [0, 0]),
+    (lambda x, y: special.beta(x, y), [40, 1], [-1 / 1600, -0.1069636]),
+    (lambda x, y: special.huber(1.0, x) + y, [1e20, 0], [1, 1]),
+]
 
 
 def derivation(function, **options):

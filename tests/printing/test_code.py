@@ -175,7 +175,43 @@ def test_code_that_is_unrolled_at_one_size_refuses_every_other(function, inputs,
     assert_gradients(function, derived.model, arrays, layers.run_numpy(derived, arrays))
     with pytest.raises(ValueError, match=message):
         layers.run_numpy(derived, arrays | {"x": np.concatenate([arrays["x"], arrays["x"]])})
-    assert re.search(f"Length.x. != .*{message}.*Abort", derived.wolfram())
+    assert re.search(f"Dimensions.x. != .*{message}.*Abort", derived.wolfram())
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [{"b": np.ones((1, 2))}, {"b": np.ones(2)}, {"dout": np.ones((3, 1))}, {"scale": np.ones(2)}],
+    ids=["one row", "one axis", "upstream", "number"],
+)
+def test_code_refuses_a_shape_that_would_only_broadcast(changed):
+    derived = symnet.derive(lambda x, b, scale: scale * np.tanh(x + b), {"x": "n k", "b": "n k", "scale": ""}, ["b"])
+    arrays = {"dout": np.ones((3, 2)), "x": np.ones((3, 2)), "b": np.ones((3, 2)), "scale": 2.0}
+    assert layers.run_numpy(derived, arrays)[0].shape == (3, 2)
+    with pytest.raises(ValueError, match="b: n by k"):
+        layers.run_numpy(derived, arrays | changed)
+
+
+@pytest.mark.parametrize(
+    "domain, good, bad",
+    [
+        ("labels n", [[0, 1], [1, 1]], [[0, -1], [1, 1]]),
+        ("labels n", [[0, 1], [1, 1]], [[0, 2], [1, 1]]),
+        ("simplex", [[0.3, 0.7], [1, 0]], [[1, 1], [1, 0]]),
+        ("mask", [[True, False], [True, True]], [[0, 2], [1, 1]]),
+        ("symmetric", [[1, 2], [2, 3]], [[1, 2], [0, 3]]),
+    ],
+)
+def test_code_refuses_values_outside_their_domain(domain, good, bad):
+    derived = symnet.derive(lambda x, t: np.sum(x * t), {"x": "n n", "t": f"{domain}: n n"}, ["x"])
+    np.testing.assert_allclose(layers.run_numpy(derived, {"x": np.eye(2), "t": np.array(good)})[1], good)
+    with pytest.raises(ValueError, match="t must"):
+        layers.run_numpy(derived, {"x": np.eye(2), "t": np.array(bad)})
+
+
+def test_pixels_do_not_wrap_round():
+    derived = symnet.derive(lambda w, x: np.sum(w * (x.astype(float) - 3) ** 2), {"w": "n", "x": "n"}, ["w"])
+    _, dw = layers.run_numpy(derived, {"w": np.ones(2), "x": np.array([0, 103], "uint8")})
+    assert dw.tolist() == [9, 10000]
 
 
 def test_code_for_a_square_array_refuses_another():
@@ -237,6 +273,14 @@ def test_code_is_as_stable_as_the_calls_that_it_was_derived_from(function, z, gr
     z = np.array(z, dtype=float)
     value, found = layers.run_numpy(symnet.derive(function, {"z": "n"}, ["z"]), {"z": z})
     np.testing.assert_allclose([value, *found], [function(z), *gradient])
+
+
+@pytest.mark.parametrize("function, point, gradient", layers.EXTREMES)
+def test_a_library_call_keeps_its_range_in_float32(function, point, gradient):
+    derived = symnet.derive(function, {"x": "n", "y": "n"}, ["x", "y"])
+    x, y = np.float32(point)[:, None]
+    found = layers.run_numpy(derived, {"dout": np.ones(1, "float32"), "x": x, "y": y})
+    np.testing.assert_allclose(np.ravel(found), gradient, rtol=1e-4)
 
 
 @pytest.mark.parametrize(

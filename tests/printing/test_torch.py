@@ -1,6 +1,7 @@
 """The printed `torch.autograd.Function` is the function, with its gradient."""
 
 import inspect
+import runpy
 
 import numpy as np
 import pytest
@@ -32,6 +33,21 @@ def test_the_function_has_the_value_and_the_gradient_in_its_arguments_type(funct
             np.testing.assert_allclose(tensor.grad, layers.differences(function, arrays, name), atol=1e-3)
 
 
+@pytest.mark.parametrize("function, point, gradient", layers.EXTREMES)
+def test_a_library_call_keeps_its_range_in_float32(function, point, gradient):
+    x, y = (torch.tensor([float(each)], requires_grad=True) for each in point)
+    out = printed(symnet.derive(function, {"x": "n", "y": "n"}, ["x", "y"])).apply(x, y)
+    out.backward()
+    np.testing.assert_allclose(out.item(), function(x.item(), y.item()), rtol=1e-4)
+    np.testing.assert_allclose([x.grad.item(), y.grad.item()], gradient, rtol=1e-4)
+
+
+def test_a_shape_that_would_only_broadcast_is_refused():
+    layer = printed(symnet.derive(lambda x, b: x + b, {"x": "n k", "b": "n k"}, ["b"]))
+    with pytest.raises(ValueError, match="b: n by k"):
+        layer.apply(torch.ones(3, 2), torch.ones(1, 2, requires_grad=True))
+
+
 def test_an_input_whose_gradient_was_not_derived_is_refused_rather_than_given_zero():
     layer = printed(symnet.derive(lambda x, w: x * w, {"x": "n", "w": "n"}, ["w"]))
     with pytest.raises(ValueError, match="no gradient was derived for x"):
@@ -39,7 +55,9 @@ def test_an_input_whose_gradient_was_not_derived_is_refused_rather_than_given_ze
 
 
 @pytest.mark.parametrize("function", layers.INPUTS, ids=lambda function: function.__name__)
-def test_the_function_is_proved_when_read_back(function):
+def test_the_function_is_proved_when_read_back(function, tmp_path):
     inputs = layers.INPUTS[function]
     wrt = [name for name in inputs if "labels" not in inputs[name]]
-    assert symnet.check_autograd(printed(layers.derivation(function)), inputs, wrt).verdict == "proved"
+    (tmp_path / "layer.py").write_text(layers.derivation(function).torch())
+    names = runpy.run_path(str(tmp_path / "layer.py"))
+    assert symnet.check_autograd(names.get("Layer") or names["Loss"], inputs, wrt).verdict == "proved"

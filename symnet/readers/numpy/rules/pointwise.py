@@ -94,7 +94,7 @@ FORMULAS: dict[str, Callable[..., Value]] = {
     "log10 math.log10": lambda x: log(x) / sympy.log(10),
     "log1p math.log1p scipy.special.log1p": lambda x: log(1 + x),
     "logaddexp": lambda a, b: log(exp(a) + exp(b)),
-    "logaddexp2": lambda a, b: log(a.operand(2) ** a + a.operand(2) ** b) / sympy.log(2),
+    "logaddexp2": lambda a, b: log(exp(a * sympy.log(2)) + exp(b * sympy.log(2))) / sympy.log(2),
     "tanh math.tanh": _direct(f.TANH),
     "sinh math.sinh": _formula(sympy.sinh),
     "cosh math.cosh": _formula(sympy.cosh),
