@@ -16,6 +16,33 @@ LINEAR = r"$y_i = \sum_j W_{ij} x_j$ and $L = \frac12 \sum_i y_i^2$. "
 
 # Each is proved with the first of its two pieces in place of `@`, and refuted with the second.
 PAIRS = {
+    "a decimal": (r"$y = 1.6 x^2$. \[ dy/dx = @ x \]", "3.2", "3.3"),
+    "a plain 1 for ones": (r"$z \in ℝ^n$. \[ \nabla_z (1^T z)^2 = @ (1^T z) 1 \]", "2", "3"),
+    "the derivative of a whole sum": (r"$z = w x + b$. \[ ∂z / ∂w = \frac{∂}{∂w} w x + b = @ \]", "x", "w"),
+    "a prime after a layer": (
+        r"$z \in ℝ^n$, $a = g^{[1]}(z)$, $L = a^T a$. \[ ∂L / ∂z = @ a \odot g^{[1]\prime}(z) \]",
+        "2",
+        "3",
+    ),
+    "NumPy's brackets after a layer": (
+        r"$Z_i[r, 0] = \sum_k W_i[r, k] Z_{i-1}[k, 0]$. \[ \frac{∂Z_i[r, 0]}{∂W_i[r, k]} = @ Z_{i-1}[k, 0] \]",
+        "",
+        "2",
+    ),
+    "a layer that no definition ties to the next": (
+        r"$L = (a^{(k)})^2 a^{(k+1)}$. \[ ∂L / ∂a^{(k)} = @ a^{(k)} a^{(k+1)} \]",
+        "2",
+        "3",
+    ),
+    "a delta for each letter": (
+        r"$z_j = \tanh a_j$, $y_k = \sum_j w_{kj} z_j$, $E = \sum_k y_k^2$, $\delta_k = ∂E / ∂y_k$. "
+        r"$\delta_j = ∂E / ∂a_j$. \[ \delta_j = (1 @ z_j^2) \sum_k w_{kj} \delta_k \]",
+        "-",
+        "+",
+    ),
+    "a warning": (r"$L = a^2 b$. \[ ∂L / ∂a \neq b \] \[ ∂L / ∂a = @ a b \]", "2", "3"),
+    "a comparison that is skipped": ("$L = a^2 b$. % symnet: skip\n" + r"\[ a < b \] \[ ∂L / ∂a = @ a b \]", "2", "3"),
+    "any function at two points": (r"$F(x) = \ell(x, y)$. \[ \frac{d}{da} F(a) = \frac{d}{d@} F(@) \]", "a", "b"),
     "a transposition": (SQUARE + r"$y = A x$, $L = y^T y$. \[ ∂L / ∂x = 2 @ y \]", "A^T", "A"),
     "a general layer": (LAYERS + r"\[ \delta^l = ((W^{l+1})^T \delta^{l+1}) \odot f'(@) \]", "z^l", "a^l"),
     "an outer product after a name": (LAYERS + r"\[ \nabla_{W^l} C = \delta^l (@)^T \]", "a^{l-1}", "a^l"),
@@ -211,7 +238,10 @@ def test_what_holds_only_in_a_reading_that_the_text_does_not_bear_is_not_proved(
         SQUARE + r"$Y = A A$. \[ dY = A dA + dA A = 2 A dA - A dA + dA A \] \[ \nabla_x (x^T x) = 2 x \]",
         r"$J = -Y \log \frac{\exp(Z)}{1^T \exp(Z)} = -Y Z + \log(1^T \exp(Z))$",
         SQUARE + r"$y = A x$, $L = y^T y$. \[ ∂L / ∂A = x \otimes (2 y) \]",
-        r"$z = w x + b$. \[ ∂z / ∂w = \frac{∂}{∂w} w x + b = x \]",
+        SQUARE + r"$z = A x$. \[ \frac{∂z_j}{∂A_{ji}} = \frac{∂}{∂A_{ji}} (A x) \]",
+        r"$y = 3 x^2$. \[ dy/dx = 3.2x \]",
+        r"$y = \frac12 x^2$. \[ dy/dx = \frac12.2x \]",
+        r"$F(x) = h(x, y)$. \[ F(a) = F(b) \]",
         r"$L = w^2$. \[ w^{new} = w^{old} - \eta \frac{∂L}{∂w} = w^{old} - 2 \eta w^{old} \]",
         r"$f(x) = e^x$. \[ f(x + h) = f(x) + h f'(x) + O(h^2) \]",
         r"$L = a^2 + b^2$. \[ ∂L / ∂a = 2 a + \cancel{2 b} \]",
@@ -281,3 +311,32 @@ def test_one_fault_is_one_link_with_its_line_and_a_counterexample():
 def test_a_check_that_runs_out_of_time_refutes_nothing():
     report = check_text(r"$f = x^2$, $\frac{df}{dx} = x$", "notes.tex", seconds=0)
     assert report.verdict == "unknown" and "--time-limit" in report.parts[0].message
+
+
+def test_the_chain_rule_holds_for_any_function_of_several_numbers():
+    text = r"$y = f(x)$, $z = g(x)$, $w = h(y, z)$. \[ \frac{dw}{dx} = \frac{∂w}{∂y} f'(x) + \frac{∂w}{∂z} @'(x) \]"
+    assert [check(text.replace("@", each)).verdict for each in "gf"] == ["proved", "unknown"]
+
+
+def test_a_declared_definition_overrules_the_text_for_proofs_alone():
+    text = "% symnet: $L = w^2$\n" + r"$L = \int w$. \[ ∂L / ∂w = 2 w \] \[ ∂L / ∂w = 3 w \]"
+    assert [part.verdict for part in check(text).parts] == ["unknown", "proved", "unknown"]
+
+
+def test_an_index_too_many_spoils_only_its_own_link():
+    text = SQUARE + r"$y = A x$. \[ \frac{∂y_i}{∂x_{jk}} = A_{ij} \] \[ \frac{∂y_i}{∂x_j} = A_{ij} \]"
+    assert [part.verdict for part in check(text).parts] == ["unknown", "proved"]
+
+
+def test_a_value_at_some_numbers_is_no_second_meaning():
+    assert check(r"$y = e^{w x}$. \[ y = e^{0.5 \cdot 4} \] \[ ∂y / ∂w = x y \]").verdict == "proved"
+
+
+def test_a_derivative_by_a_matrix_may_be_short_for_its_factor_in_the_chain_rule():
+    text = SQUARE + r"$z = A x$. \[ ∂z / ∂A = @ x^T \]"
+    assert [check(text.replace("@", each)).verdict for each in ("", "2")] == ["proved", "unknown"]
+
+
+def test_any_loss_is_one_value_before_and_after_a_sum_names_its_size():
+    sides = r"\frac{∂\ell(z, y)}{∂x_i} = \sum_{j=1}^K \frac{∂\ell(z, y)}{∂z_j} W_{ji}"
+    assert check(rf"$z = W x$. \[ {sides} \]").verdict == "proved"

@@ -178,7 +178,7 @@ class Judge:
     def _defined_twice(self, link: Link, equation: Equation, is_later_only: bool) -> Doubt | None:
         for name in sorted(names_under(equation), key=str):
             line = self.twice.get(name.family)
-            if line and (line <= link.line or not is_later_only):
+            if line and (not is_later_only or line <= link.line and name.family not in self.section.declared):
                 advice = "skip that line, unless a new derivation starts there"
                 return Doubt(f"line {line} gives `{name}` a second meaning, or is false; {advice}", "reset")
         if link.redefines and not is_later_only:

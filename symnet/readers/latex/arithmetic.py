@@ -174,7 +174,7 @@ def _matrix_power(scope: Scope, tree: Power, base: IndexedValue, number: sympy.E
     if order[scope.reading.choose(tree, order)] != ways[0]:
         return None
     factor = on_square(scope, matrices.inverse, base) if number < 0 else base
-    return reduce(lambda a, b: _matrix_product(scope, a, b), [factor] * abs(int(number)))
+    return reduce(lambda a, b: matrix_product(scope, a, b), [factor] * abs(int(number)))
 
 
 def product(scope: Scope, tree: Product, values: Sequence[IndexedValue]) -> IndexedValue:
@@ -269,11 +269,11 @@ def _multiplied(scope: Scope, tree: Product, kind: str, a: IndexedValue, b: Inde
     if kind == "matrix" and a.axes == b.axes and len(a.axes) == 1:
         scope.reading.note("vectors side by side are multiplied entry by entry")
     elif kind != "entries" and a.axes and b.axes:
-        return _matrix_product(scope, a, b)
+        return matrix_product(scope, a, b)
     return entrywise(scope, operator.mul, [a, b], tree)
 
 
-def _matrix_product(scope: Scope, a: IndexedValue, b: IndexedValue) -> IndexedValue:
+def matrix_product(scope: Scope, a: IndexedValue, b: IndexedValue) -> IndexedValue:
     reason = f"{scope.sizes.value(a).shape_text} times {scope.sizes.value(b).shape_text} is no matrix product"
     if (COLUMN in a.axes) != (ROW in b.axes):
         raise Misshapen(reason)

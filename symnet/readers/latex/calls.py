@@ -198,7 +198,11 @@ def call(scope: Scope, tree: FunctionCall) -> IndexedValue:
     if is_loss_letter(name.base) and not tree.primes and name not in scope.section.with_slopes:
         return any_loss(scope, tree)
     if len(tree.arguments) > 1:
-        raise Unread(f"`{name}` is never defined, and has several arguments", f"${in_tex(spell(tree))} = ...$")
+        cause, cure = f"`{name}` is never defined, and has several arguments", f"${in_tex(spell(tree))} = ...$"
+        if tree.primes or tree.head.indices or any(scope.value(each).axes for each in tree.arguments):
+            raise Unread(cause, cure)
+        reading.doubts.append(Doubt(cause, cure))
+        return any_loss(scope, tree)
     if not set(tree.head.indices) <= set(syntax.free_indices(tree.arguments[0])):
         raise Unread(f"`{spell(tree.head)}` is never defined", f"${in_tex(spell(tree))} = ...$")
     if tree.head.indices:
@@ -220,9 +224,23 @@ def _are_names(tree: FunctionCall) -> bool:
 
 def any_loss(scope: Scope, tree: FunctionCall) -> IndexedValue:
     """`\\ell(o, y)` is a scalar for each of the indices in it."""
-    arguments = {spell(each): scope.value(each) for each in tree.arguments}
+    values = [scope.value(each) for each in tree.arguments]
+    title, texts = _titles(scope, tree, [scope.at_point(each) for each in values])
+    return scope.arbitrary(title, dict(zip(texts, values)), syntax.free_indices(tree))
+
+
+def _titles(scope: Scope, tree: FunctionCall, point: list[IndexedValue]) -> tuple[str, list[str]]:
+    """Of a call and its arguments. They go by values, since one text in a function's body stands for many calls."""
+    function, calls = (scope.resolve(tree.head.name), tree.head.indices, scope.step), scope.reading.calls
+    for title, (other, texts, values) in calls.items():
+        if other == function and [each.mapped(scope.sizes.node) for each in values] == point:
+            return title, texts
     title = spell(tree) + (f" at {scope.step}" if scope.step else "")
-    return scope.arbitrary(title, arguments, syntax.free_indices(tree))
+    while title in calls:
+        title += "′"
+    texts = [spell(each) for each in tree.arguments]
+    calls[title] = function, [text + "′" * texts[:i].count(text) for i, text in enumerate(texts)], point
+    return title, calls[title][1]
 
 
 def _annotated(scope: Scope, tree: FunctionCall, name: Name) -> IndexedValue:

@@ -12,7 +12,7 @@ from symnet.kernel.graph.derivatives import gradients
 from symnet.kernel.graph.nodes import Node, leaf, node, rebuild
 from symnet.kernel.graph.sizes import Shape
 from symnet.kernel.graph.tensor import walk
-from symnet.readers.latex.arithmetic import MATRIX
+from symnet.readers.latex.arithmetic import MATRIX, matrix_product
 from symnet.readers.latex.lexicon import is_loss_letter
 from symnet.readers.latex.reading import Inapplicable
 from symnet.readers.latex.scope import Cut, Scope
@@ -33,6 +33,12 @@ from symnet.readers.latex.tokens import Unread
 from symnet.readers.latex.values import COLUMN, ROW, IndexedValue, Label
 
 _MOST_ORDER = 2
+
+
+class TooManyAxes(Unread):
+    def __init__(self, tree: Derivative) -> None:
+        super().__init__(f"`{spell(tree)}` has more than two axes; write it with indices")
+        self.tree = tree
 
 
 class _Parts(NamedTuple):
@@ -175,7 +181,7 @@ def derivative(scope: Scope, tree: Derivative) -> IndexedValue:
         name = _named(scope, tree.of)
         if name and is_loss_letter(name.name.base) and any(each.taken for each in reading.choices.values()):
             raise Inapplicable  # An unusual reading has made the loss an array.
-        raise Unread(f"`{spell(tree)}` has more than two axes; write it with indices")
+        raise TooManyAxes(tree)
     hidden = tuple(("top", label) for label in top.labels)
     whole = IndexedValue(_jacobian(top.node, parts.place, parts.array.node), (*hidden, *parts.array.labels))
     value = scope.picked(_symmetrised(scope, parts, whole), parts.indices, parts.name)
@@ -255,6 +261,22 @@ def pulled_back(scope: Scope, upstream: IndexedValue, tree: Derivative) -> Index
     gradient = _gradient(scope, parts, total.node)
     gradient = gradient.mapped(lambda found: rebuild([found], {weights: upstream.node})[found])
     return _oriented(scope, tree, parts, gradient)
+
+
+def as_factor(scope: Scope, tree: Derivative, factor: IndexedValue) -> tuple[IndexedValue, IndexedValue]:
+    """`∂z/∂W = a` is short for what the chain rule does with it. These are the two sides for any gradient G at z."""
+    top = scope.sizes.value(scope.value(tree.of))
+    upstream = IndexedValue(leaf("<gradient>", top.node.shape), top.labels)
+    scope.reading.doubts.append(Doubt(TooManyAxes(tree).reason))
+    ways = {
+        "G times it": (upstream, factor),
+        "G times its transpose": (upstream, factor.transposed),
+        "it times G": (factor, upstream),
+        "its transpose times G": (factor.transposed, upstream),
+    }
+    notes = [f"as a shorthand: a gradient G at `{spell(tree.of)}` is passed back as {way}" for way in ways]
+    pair = list(ways.values())[scope.reading.choose((tree, "factor"), notes)]
+    return pulled_back(scope, upstream, tree), matrix_product(scope, *pair)
 
 
 def _jacobian(top: Node, place: Node, value: Node) -> Node:

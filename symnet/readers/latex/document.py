@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from symnet.errors import InputError, Site
-from symnet.readers.latex.chains import Chain, Chains
+from symnet.readers.latex.chains import COMPARISONS, Chain, Chains
 from symnet.readers.latex.declarations import FUNCTION_FACTS, Declaration, declaration
 from symnet.readers.latex.gradients import unchecked_gradients
 from symnet.readers.latex.lexicon import Lexicon, is_loss_letter
@@ -91,24 +91,32 @@ def read_document(text: str, file: str, lengths: Mapping[str, int] | None = None
 
 def _chains(part: Sequence[tuple[Passage, Declaration | None]], file: str) -> list[Chain]:
     chains, declared_chains, is_skipping = Chains(), Chains(), False
+    has_passed = False  # Whether a formula has come since `skip`. Only the very next one may be a comparison.
     for passage, declared in part:
         if declared is None:
             before = len(chains.found)
             chains.add(passage, passage.tokens)
             new = [each for each in chains.found[before:] if any(member.relation == "=" for member in each.members)]
+            if is_skipping and not new and not has_passed and any(map(_compares, chains.found[before:])):
+                new = chains.found[before:]
+            has_passed = True
             if is_skipping and not new and chains.found and passage.tokens[:1] and "=" in joined(passage.tokens[:2]):
                 chains.found[-1].is_skipped, is_skipping = True, False
             for chain in new:
                 chain.is_skipped |= is_skipping
             is_skipping = is_skipping and not new
         elif declared.kind == "skip":
-            is_skipping = True
+            is_skipping, has_passed = True, False
         elif declared.kind == "formulas":
             for formula in declared.formulas:
                 declared_chains.add(passage, formula)
         if len(chains.found) > MOST_CHAINS:
             raise InputError(f"a document may have at most {MOST_CHAINS} formulas", Site(file, passage.line))
     return declared_chains.found + chains.found
+
+
+def _compares(chain: Chain) -> bool:
+    return any(member.relation in COMPARISONS for member in chain.members)
 
 
 def _last_steps(part: Sequence[tuple[Passage, Declaration | None]], file: str) -> dict[str, int]:
@@ -155,6 +163,7 @@ def _section(part: Sequence[tuple[Passage, Declaration | None]], file: str, leng
     section.hinted = mentioned(passage for passage, declared in part if not declared)
     section.has_cases |= "cases" in section.hinted
     Roles(section, statements).run()
+    _keep_declared_ranks(section)
     _add_prose(section, statements)
     section.gradient_lines = {each.chain.line for each in statements if introduces_gradient(each.chain.passage)}
     find_shapes(section)
@@ -270,6 +279,16 @@ def _add_uses(section: Section, statements: Sequence[Statement]) -> None:
             section.index_counts.setdefault(capital := name._replace(base=name.base.upper()), 2)
             if capital != name and capital in wholes and not is_loss_letter(capital.base):
                 section.entered.add(capital)
+
+
+def _keep_declared_ranks(section: Section) -> None:
+    """An index too many in a claim is that claim's fault, and gives no further axis to a name that has a shape."""
+    trees = [each.body for each in section.definitions.values() if isinstance(each.body, Tree)]
+    used = [each for tree in trees for each in entries(tree)]
+    for family, count in section.index_counts.items():
+        own = [len(each.indices) for each in used if each.name.family == family]
+        if own and (shape := section.shape(family)):
+            section.index_counts[family] = min(count, max(*own, shape.indices + len(shape.sizes)))
 
 
 def _counted(trees: Sequence[Tree]) -> frozenset[int] | None:

@@ -69,7 +69,11 @@ def has_derivative(sides: Iterable[Side]) -> bool:
 
 
 def is_number(side: Side) -> bool:
-    return isinstance(side.formula, Tree) and not entries(side.formula)
+    """Whether it has no variable, as `\\sigma(0.5)` and `e^{-1}` have none."""
+    constants = (Name("e"), Name("π"))
+    return isinstance(side.formula, Tree) and all(
+        x.name in constants and not x.indices for x in values_in(side.formula)
+    )
 
 
 def is_zero(side: Side) -> bool:

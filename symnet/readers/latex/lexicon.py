@@ -310,6 +310,11 @@ def _find_steps(lexicon: Lexicon, trees: Sequence[Tree], targets: Sequence[tuple
         for own in filter(None, map(_OFFSET.fullmatch, _scripts(target))):
             if any((found := _OFFSET.fullmatch(text)) and found[1] == own[1] and text != own[0] for text in others):
                 lexicon.steps.add(own[1])
+    for symbol in (each.symbol for each in trees if isinstance(each, IndexedName)):
+        for found in filter(None, map(_OFFSET.fullmatch, _scripts(symbol._replace(raised="")))):
+            is_bracketed = (found[0],) in symbol.upper
+            if found[2] and len(found[1]) == 1 and (is_bracketed or found[1] in "lt" and not lexicon.shifts_indices):
+                lexicon.steps.add(found[1])
     lexicon.steps |= {letter.upper() for letter in lexicon.steps}
     for each in trees:
         if isinstance(each, Summation) and each.index in lexicon.steps and isinstance(each.last, IndexedName):
@@ -396,6 +401,7 @@ def _find_lettered(lexicon: Lexicon, equations: Sequence[Sequence[Tree]]) -> Non
                 used.setdefault(each.symbol.base, set()).add(each.symbol.lower)
                 if each.symbol[:2] != members[0].symbol[:2]:
                     sources.setdefault(members[0].symbol.base, set()).add(each.symbol.base)
+    lexicon.lettered = _lettered_deltas(lexicon, equations)
     pairs = [{sum(lower, ()) for lower in each if len(sum(lower, ())) == 2} for each in used.values()]
     if any(a[0] == b[1] and a[1] != b[0] and a != b for each in pairs for a in each for b in each):
         named = {each[0].symbol.base for each in equations if isinstance(each[0], IndexedName) and derivatives(each[1])}
@@ -409,6 +415,18 @@ def _find_lettered(lexicon: Lexicon, equations: Sequence[Sequence[Tree]]) -> Non
         if is_circular and len(own) == 1 and used.get(base, own) - own:
             lexicon.lettered[base] = own | used[base]
             lexicon.circular.add(base)
+
+
+def _lettered_deltas(lexicon: Lexicon, equations: Sequence[Sequence[Tree]]) -> dict[str, set[Script]]:
+    """`\\delta_k = \\partial E / \\partial y_k` and `\\delta_j = \\partial E / \\partial a_j` are two deltas."""
+    variables: dict[str, dict[Script, tuple[str, Script]]] = {}
+    for target, formula, *_ in equations:
+        found = derivatives(formula)
+        by = written(found[0].by) if len(found) == 1 else None
+        is_entry = isinstance(target, IndexedName) and _is_plain(target.symbol, lexicon)
+        if by and is_entry and (own := entries(target)[0].symbol).lower == by.symbol.lower:
+            variables.setdefault(own.base, {})[own.lower] = by.symbol.base, by.symbol.upper
+    return {base: set(found) for base, found in variables.items() if len(set(found.values())) > 1}
 
 
 def _is_plain(symbol: Letter, lexicon: Lexicon) -> bool:

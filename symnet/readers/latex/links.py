@@ -10,6 +10,7 @@ from symnet.kernel.graph import build
 from symnet.kernel.graph.nodes import Node
 from symnet.readers.latex import syntax
 from symnet.readers.latex.arithmetic import number_of
+from symnet.readers.latex.differentiation import TooManyAxes, as_factor
 from symnet.readers.latex.inputs import shifted
 from symnet.readers.latex.meaning import outermost, truth
 from symnet.readers.latex.reading import Reading, Window, all_readings
@@ -66,7 +67,12 @@ class Equation:
             scope = self._scope(reading)
             right = scope.value(self.right)
             is_left = True
-            left = scope.value(self.left)
+            try:
+                left = scope.value(self.left)
+            except TooManyAxes as error:
+                if error.tree is not self.left or not right.axes or right.indices:
+                    raise
+                left, right = as_factor(scope, error.tree, right)
             is_left = False
             return self._compared(scope, left, right)
         except Unread as error:
@@ -116,9 +122,9 @@ class Equation:
         left, right = self._summed(scope, self.left, left, right), self._summed(scope, self.right, right, left)
         if left.axes != right.axes and not any(number_of(each) is not None for each in (left, right)):
             shapes = [scope.sizes.value(each).shape_text for each in (left, right)]
-            raise Misshapen(
-                "the left side is {}, and the right side is {}".format(*shapes), set(left.indices) == set(right.indices)
-            )
+            may_be_entry = left.indices and not (left.axes and right.axes)  # As in `z_j = W x`.
+            is_certain = set(left.indices) == set(right.indices) and not may_be_entry
+            raise Misshapen("the left side is {}, and the right side is {}".format(*shapes), is_certain)
         for condition in self.where:
             mask = truth(scope, condition)
             if set(mask.labels) <= {*left.labels, *right.labels}:

@@ -313,7 +313,13 @@ def _product(scope: Scope, tree: s.Product) -> IndexedValue:
     may_chain = links and not scope.reading.is_layout_declared and len(links) < len(tree.factors)
     if may_chain and scope.reading.choose((tree, "chain"), ["", "derivatives are multiplied as the chain rule means"]):
         return _chain_rule(scope, tree, links)
-    return arithmetic.product(scope, tree, [scope.value(each) for each in tree.factors])
+    values = [scope.value(each) for each in tree.factors]
+    for i, factor in enumerate(tree.factors):
+        is_one = isinstance(factor, s.Numeral) and factor.value == 1 and not factor.is_bold
+        may_be_array = "" in tree.operators[max(i - 1, 0) : i + 1] or i and COLUMN in values[i - 1].axes
+        if is_one and may_be_array and scope.reading.choose(factor, ["", "1 is a column of ones"]):
+            values[i] = scope.sizes.filled(factor, (ROW,), 1)
+    return arithmetic.product(scope, tree, values)
 
 
 def _chain_rule(scope: Scope, tree: s.Product, links: list[int]) -> IndexedValue:
@@ -337,6 +343,8 @@ def _chain_rule(scope: Scope, tree: s.Product, links: list[int]) -> IndexedValue
 
 def _either(scope: Scope, tree: s.Either) -> IndexedValue:
     ways = [f"`{spell(each)}` is meant" if tree.topic is None else "" for each in (tree.first, tree.second)]
+    if tree.is_unlikely:
+        ways[0] = ""
     if tree.topic is not None:
         ways = [f"`{tree.topic}` is a factor", f"`{tree.topic}` is a function"]
     taken = scope.reading.choose(tree.topic or tree, ways, unlikely=1 if tree.is_unlikely else None)

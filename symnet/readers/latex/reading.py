@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from symnet.readers.latex.section import Doubt, Fact, Layout, Section
 from symnet.readers.latex.syntax import Name
-from symnet.readers.latex.values import Sizes
+from symnet.readers.latex.values import IndexedValue, Sizes
 
 Result = TypeVar("Result")
 MOST_READINGS = 64
@@ -43,6 +43,7 @@ class Reading:
     """`given` are the choices to make; any other is the first. What follows `sizes` is filled in on the way.
 
     `bars` are doubts that keep it from proving, as well as from refuting. `inputs` are by the names of their leaves.
+    `calls` has each value of an arbitrary function by its title, with the texts and values of its arguments.
     """
 
     section: Section
@@ -60,6 +61,7 @@ class Reading:
     doubts: list[Doubt] = field(default_factory=list)
     bars: list[Doubt] = field(default_factory=list)
     inputs: dict[str, Name] = field(default_factory=dict)
+    calls: dict[str, tuple[Hashable, list[str], list[IndexedValue]]] = field(default_factory=dict)
     functions: set[Name] = field(default_factory=set)
     one_hot: set[Name] = field(default_factory=set)
     defined: set[Name] = field(default_factory=set)

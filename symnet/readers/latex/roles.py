@@ -67,6 +67,10 @@ def _opens_case(passage: Passage) -> bool:
     return bool(_SUPPOSES.search(passage.lead_in)) or passage.before.endswith("For") or is_heading
 
 
+def _is_marked(name: Name) -> bool:
+    return name.base[0] in "d∇" or name.base.endswith(BAR)
+
+
 class Roles:
     """Fills a section from its statements, which are added in order."""
 
@@ -135,7 +139,7 @@ class Roles:
     @cached_property
     def _given_losses(self) -> list[Name]:
         """Each `J` in a `dZ = \\partial J / \\partial Z`."""
-        marked = [each.sides[1].formula for target, each in self.equations if target.name.base[0] in "d∇"]
+        marked = [each.sides[1].formula for target, each in self.equations if _is_marked(target.name)]
         return [each.of.name for each in marked if isinstance(each, Derivative) and isinstance(each.of, IndexedName)]
 
     def _is_general(self, name: Name) -> bool:
@@ -208,6 +212,8 @@ class Roles:
                 self._unsettle(self.section.under([left.name]), sides[1].line)
             else:
                 self.section.said.setdefault(left.name.family, Fact("positive"))
+        elif relation == "≠" and has_derivative(sides):  # A warning, which restricts no input.
+            self._remark(sides, "no equation", text)
         elif relation in COMPARISONS or relation == r"\sim":
             self._unsettle(self.section.under(names_in(sides)), sides[1].line)
         elif relation == "∈" and statement.chain not in self.section.shaping:
@@ -366,6 +372,8 @@ class Roles:
             return sides
         read = next((i for i, side in enumerate(sides) if i and isinstance(side.formula, Tree)), 1)
         self._define(target, sides[read])
+        if is_declared:
+            self.section.declared.add(target.name.family)
         for cause in statement.chain.misreadings(is_last=read == len(sides) - 1):
             self.section.doubtful[target.name.family] = Doubt(f"on line {sides[read].line}, {cause}")
         for side in sides[1:read]:
@@ -413,7 +421,7 @@ class Roles:
         passage, existing = statement.chain.passage, self.section.definition(target.name)
         if existing and existing.is_derivative:
             return is_zero(sides[1]) and (bool(target.name.step) or is_about_optimum(passage))
-        if is_number(sides[1]) and not target.parameters:
+        if is_number(sides[1]) and (not target.parameters or existing and not is_function(existing)):
             return True
         is_used = self.section.is_used(target.name) or isinstance(sides[1].formula, IndexedName)
         if passage.kind == "inline" and _SUPPOSES.search(passage.lead_in) and is_used and not target.parameters:

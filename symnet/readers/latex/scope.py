@@ -324,6 +324,13 @@ class Scope:
                 total = self.sizes.entrywise(operator.add, [total, share])
         return total
 
+    def at_point(self, value: IndexedValue) -> IndexedValue:
+        """What a value is, whatever derivatives are being taken."""
+        node = self.sizes.node(value.node)
+        for cut in reversed(self.cuts):
+            node = rebuild([node], {self.sizes.node(cut.value.node): self.sizes.node(cut.original.node)})[node]
+        return IndexedValue(node, value.labels)
+
     def made(self, place: Hashable, tree: Made) -> Made:
         """A tree that the text only implies. It must be the same one in each reading, since choices go by trees."""
         return cast(Made, self.section.implied.setdefault(place, tree))

@@ -136,6 +136,7 @@ class Section:
     gradient_lines: set[int] = field(default_factory=set)
     uncertain: set[Name] = field(default_factory=set)
     entered: set[Name] = field(default_factory=set)  # Each `W` that formulas have, and also a `w_{ij}`.
+    declared: set[Name] = field(default_factory=set)  # Defined by declarations, which overrule the text.
     supposed: set[Name] = field(default_factory=set)  # Taken for losses, since they are only differentiated.
     doubtful: dict[Name, Doubt] = field(default_factory=dict)  # Those whose definitions may be misread.
     circular: set[str] = field(default_factory=set)

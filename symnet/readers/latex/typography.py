@@ -69,7 +69,7 @@ _SIZES = _commands("left right middle big Big bigg Bigg bigl Bigl biggl Biggl bi
 _INVISIBLE = {
     *_commands(", ; : ! > / displaystyle textstyle scriptstyle limits nolimits nonumber notag thinspace enspace space"),
     *_commands("rm bf it cal sf boldmath small large Large footnotesize normalsize allowbreak hline relax qedhere fi"),
-    *_commands("mathstrut strut displaybreak protect xspace"),
+    *_commands("enskip medspace thickspace negthinspace mathstrut strut displaybreak protect xspace"),
     *(r"\ ", "~", PARAGRAPH, "$", "\u200b"),
 }
 _WITH_HIDDEN_ARGUMENT = set(_commands("label tag color phantom hphantom vphantom vspace mspace eqref ref"))
@@ -87,10 +87,10 @@ _WRAPPERS = {
 }
 _BOLD = _commands("mathbf boldsymbol bm pmb vec bold mathbfit symbf overrightarrow")
 _UPRIGHT = _commands("mathrm operatorname mathit mathtt")
-_TEXT = _commands("text textrm textit textbf textsf texttt textnormal mbox hbox emph")
+_TEXT = _commands("text textsc textup textsl textrm textit textbf textsf texttt textnormal mbox hbox emph")
 _CONNECTIVES = frozenset(
     "and or where if for with otherwise else since so then when thus hence because let but by as while is at "
-    "from using substitute substituting therefore".split()
+    "from using substitute substituting therefore si sinon falls wenn sonst".split()
 )
 _STARTS_FACTOR = re.compile(
     r"[\w([{|]|\\(?!(q?quad|hspace|text|mbox|label|tag|no|end|cr|newline|qed|hfill|eqno|Box|square|blacksquare))[A-Za-z]+"

@@ -79,7 +79,7 @@ class Descent(ABC):
         whole = terms[0] if signs == ["+"] else Summands(tuple(terms), tuple(signs))
         if terms[0] in self.operations and terms[1:] and signs[0] == "+" and not any(map(derivatives, terms[1:])):
             derivative, operand = self.operations[terms[0]]  # `\frac{d}{dx} a + b` may be the derivative of a + b.
-            return Either(whole, derivative(Summands((operand, *terms[1:]), tuple(signs))), is_unlikely=True)
+            return Either(whole, derivative(Summands((operand, *terms[1:]), tuple(signs))))
         return whole
 
     def factors(self) -> Factors:

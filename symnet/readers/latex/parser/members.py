@@ -142,7 +142,7 @@ class _Parser(Derivatives):
             marked = [each._replace(text="&") if each.kind == "prose" else each for each in row]
             marked = marked[:-1] if marked[-1].text == "." else marked
             cells = [cell for cell in split(marked, "&", ",", ";", "<gap>", ":") if cell]
-            is_last = any(re.search("otherwise|else", each.text) for each in row)
+            is_last = any(re.search("otherwise|else|sinon|sonst", each.text) for each in row)
             if len(cells) != 2 - is_last or len(values) > len(conditions):
                 raise Unread("a case is not a value and one condition")
             values.append(self.whole(cells[0]))

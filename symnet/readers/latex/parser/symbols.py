@@ -39,14 +39,13 @@ class Symbols(Descent):
         symbol, primes, suffixes = Letter(base, is_bold=token.kind == "bold"), 0, list[Suffix]()
         if label := self._label():
             symbol = symbol._replace(lower=((label,),))
-        if re.match(r"\[([ijk]|[a-z:],[a-z:])\]", self._ahead()):  # NumPy's `A[i, :]`.
-            opening = self.cursor.take()
-            inside = self.cursor.until("]")
-            self.cursor.put_back([opening._replace(text="_"), Token("{", 0), *inside, Token("}", 0)])
-        while self.cursor.peek() in ("'", "_", "^"):
+        while self._opens_script():
             self._descend()
             mark = self.cursor.take().text
             tokens = [] if mark == "'" else self._argument()
+            if mark == "^" and (label_and_primes := re.fullmatch(r"(.*[])])('+)", joined(without_braces(tokens)))):
+                primes += (count := len(label_and_primes[2]))  # As in `\sigma^{[l]'}`.
+                tokens = without_braces(tokens)[:-count]
             if mark == "'" or set(joined(without_braces(tokens))) == {"'"}:
                 primes += len(without_braces(tokens)) or 1
             elif mark == "_" and ":" in joined(tokens):
@@ -64,6 +63,14 @@ class Symbols(Descent):
         if len(suffixes) > 4:
             raise Unread("a symbol has too many scripts")
         return self._applied(symbol, primes, suffixes)
+
+    def _opens_script(self) -> bool:
+        """NumPy's `A[i, :]` becomes a subscript."""
+        if re.match(r"\[([ijk]|[a-z:],[a-z:0])\]", self._ahead()):
+            opening = self.cursor.take()
+            inside = self.cursor.until("]")
+            self.cursor.put_back([opening._replace(text="_"), Token("{", 0), *inside, Token("}", 0)])
+        return self.cursor.peek() in ("'", "_", "^")
 
     def _label(self) -> str:
         """The number in `W1`, which is no factor."""
@@ -173,7 +180,15 @@ class Symbols(Descent):
         is_indicator = text == "1" and (token.kind == "bold" or self.cursor.peek() in ("_", r"\{", "["))
         if is_indicator:
             return self._indicator(token)
-        return self._suffixed(Numeral(sympy.Rational(text.rstrip(".")), token.kind == "bold", "." in text[:-1]))
+        suffixes = self._suffixes()
+        if text == "1" and suffixes == [Transposed]:
+            return Transposed(Numeral(sympy.S.One, is_bold=True, is_vector=True))
+        number = Numeral(sympy.Rational(text.rstrip(".")), token.kind == "bold", "." in text[:-1])
+        if not (factors := re.fullmatch(r"(\d*)\.([1-9]\d*)", text)):
+            return with_suffixes(number, suffixes)
+        first, second = (Numeral(sympy.Integer(each or 1)) for each in factors.groups())  # `3.2x` may be 3 · 2x.
+        multiple = Product((first, with_suffixes(second, suffixes)), ("·",))
+        return Either(with_suffixes(number, suffixes), multiple, is_unlikely=True)
 
     def _indicator(self, token: Token) -> Tree:
         """`1[i = j]`, `1_{z > 0}`, or an array of ones."""
