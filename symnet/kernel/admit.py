@@ -197,13 +197,15 @@ def audit(admitted: Admitted, assumed: Lifted, given: Mapping[str, Value]) -> No
 
     `assumed` is the admitted graph with those assumptions put in. What needs an input that is not given is passed over.
     """
-    point = Point(assumed.sizes, {name: np.asarray(value.number()) for name, value in given.items()})
     for leaf in (each.leaf for each in leaves(assumed.nodes.values()) if each.leaf.name in given):
         is_in = _IS_IN_DOMAIN.get(leaf.domain.kind)
-        if is_in and not is_in(point.inputs[leaf.name], leaf.domain, point.sizes).all():
+        if is_in and not is_in(given[leaf.name].number(), leaf.domain, assumed.sizes).all():
             reason = f"the proof takes `{leaf.name}` for {leaf.domain.kind}, which it is not here"
             raise Undecided(reason, given[leaf.name].site)
     proposal, real, taken = admitted.proposal, admitted.lifted.nodes, assumed.nodes
+    if real is taken:
+        return
+    point = Point(assumed.sizes, {name: value.number() for name, value in given.items()})
     # A clip that is left out has another operation. One within a millionth of its bound is only an overflow guard.
     clips = [value for value in real if value.function in (f.MAXIMUM, f.MINIMUM) and real[value].op != taken[value].op]
     if clip := _first_changed(clips, real, taken, point, 0, 2 * TINY):

@@ -33,6 +33,11 @@ class Region:
         """The inputs, as they were before any rearrangement."""
         return {rearranged(value) for value in self.inputs}
 
+    @cached_property
+    def layers(self) -> list[Value]:
+        """The products that read a weight."""
+        return [value for value in self.moving if is_product(value) and self.weights_in(value)]
+
     def weights_in(self, value: Value) -> list[Value]:
         """The weights that a value's operands are, or show a part of. `np.exp(-W @ x)` negates one first."""
         operands = (arg.args[0] if arg.function is f.NEGATE and arg not in self.versions else arg for arg in value.args)
@@ -53,11 +58,6 @@ def region(roots: Sequence[Value], versions: Mapping[Value, int], others: Contai
             moving.append(value)
     operands = [*(arg for value in moving for arg in value.args), *roots]
     return Region(roots, versions, reads, moving, [value for value in dict.fromkeys(operands) if value not in reads])
-
-
-def layers_of(part: Region) -> list[Value]:
-    """The products that read a weight."""
-    return [value for value in part.moving if is_product(value) and part.weights_in(value)]
 
 
 def union(bits: Iterable[int]) -> int:

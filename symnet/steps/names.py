@@ -6,6 +6,7 @@ import keyword
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from operator import attrgetter
 
 import sympy
 
@@ -17,6 +18,7 @@ from symnet.steps.updates import is_product, viewed
 
 INDEX = re.compile(r"\[\[[\d, ]+\]\]|\[[\d, ]+\]")
 _ROOT = re.compile(r"[.\[]")
+_NAME = attrgetter("name")
 
 
 def unused(name: str, taken: Collection[str]) -> str:
@@ -123,7 +125,7 @@ def size_names(
     """n examples, d features, k outputs, and h units in a hidden layer. `weights` come layer by layer."""
 
     def symbols(shapes: Iterable[Shape]) -> list[sympy.Symbol]:
-        return list(dict.fromkeys(s for shape in shapes for size in shape for s in sorted(symbols_in(size), key=str)))
+        return list(dict.fromkeys(s for shape in shapes for size in shape for s in sorted(symbols_in(size), key=_NAME)))
 
     widths = symbols(weights)
     letters: dict[sympy.Symbol, str] = {}

@@ -27,7 +27,6 @@ from symnet.steps.flow import (
     extent,
     is_square,
     labels_in,
-    layers_of,
     rearranged,
     region,
     replay,
@@ -92,7 +91,7 @@ class Objective:
     @property
     def is_partial(self) -> bool:
         """Whether it leaves out some rows or columns of what its last layer computes: `np.mean(error[16:] ** 2)`."""
-        layers = layers_of(self.part)[-1:]
+        layers = self.part.layers[-1:]
         slices = (each for each in downstream(layers, self.part.moving) if isinstance(each.op, Slice))
         taken = Counter[Value]()
         for each in slices:

@@ -22,7 +22,7 @@ from symnet.search import Claim, measure_ratios
 from symnet.steps.candidates import Candidate, descends
 from symnet.steps.data_assumptions import DataFact
 from symnet.steps.decay import decays
-from symnet.steps.flow import Region, downstream, in_order, is_constant, is_square, layers_of, unscaled
+from symnet.steps.flow import Region, downstream, in_order, is_constant, is_square, unscaled
 from symnet.steps.history import WeightHistory
 from symnet.steps.outputs import ACTIVATIONS, OutputAndTarget
 from symnet.steps.reading import LiftedStep
@@ -110,7 +110,7 @@ def _is_settled(candidate: Candidate) -> bool:
 def _is_delta_rule(reading: LiftedStep) -> bool:
     """Whether a single layer's error is `(y - t) * slope(y)`, for a polynomial slope. That states squared error."""
     step, part = reading.step, reading.step.region
-    if len(reading.meetings) != 1 or len(step.forward.intersection(layers_of(part))) != 1:
+    if len(reading.meetings) != 1 or len(step.forward.intersection(part.layers)) != 1:
         return False
     output, error = reading.meetings[0].output, reading.meetings[0].error
     backward = [value for value in part.moving if value not in step.forward and value is not error]
@@ -129,7 +129,7 @@ def _runs_on_outputs(part: Region, meetings: Sequence[OutputAndTarget]) -> bool:
     outputs = [each.output for each in meetings if each.output in part.reads]
     outputs = outputs or [value for value in part.moving if (value.site, value.function) in places][:1]
     after = downstream(outputs, part.moving) - backward
-    products = [value for value in layers_of(part) if isinstance(value.op, Einsum)]
+    products = [value for value in part.layers if isinstance(value.op, Einsum)]
     first = {viewed(arg) for value in products if not all(a in part.reads for a in value.args) for arg in value.args}
     layers = (v for v in products if not after.isdisjoint(v.args) and not first.isdisjoint(map(viewed, v.args)))
     return any(value.function in ACTIVATIONS for value in downstream(layers, part.moving) - backward)
@@ -144,7 +144,7 @@ def _is_drawn_late(meeting: OutputAndTarget) -> bool:
 def _compares_passes(run: WeightHistory, part: Region, step: Region) -> bool:
     """Whether a loss compares the outputs for two inputs, and the step goes back through only one of them."""
     passes: dict[Value, list[Value]] = {}
-    for layer in layers_of(part):
+    for layer in part.layers:
         for data in (arg for arg in layer.args if arg not in part.reads and arg.shape):
             passes.setdefault(run.original(viewed(data)), []).append(layer)
     backward = (value for value in step.moving if isinstance(value.op, Einsum) and not step.weights_in(value))

@@ -21,7 +21,6 @@ from symnet.steps.flow import (
     filler,
     is_scaling,
     labels_in,
-    layers_of,
     rearranged,
 )
 from symnet.steps.history import Step, WeightHistory
@@ -228,7 +227,7 @@ def _dropped_pass(step: Step) -> Value | None:
     inputs = first_inputs(step.region)
     if len(step.meetings) != 1 or not inputs:
         return None
-    ours = next(layer for layer in layers_of(step.region) if inputs[0] in layer.args)
+    ours = next(layer for layer in step.region.layers if inputs[0] in layer.args)
     values, position = ours.trace.values, ours.args.index(inputs[0])
     for theirs in values[max(old.serial for old in step.olds) : ours.serial]:
         is_twin = theirs.site == ours.site and theirs.op == ours.op and _may_share_targets(theirs, ours, step)

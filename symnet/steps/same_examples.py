@@ -14,7 +14,7 @@ from symnet.kernel.graph.operations import Einsum, Leaf
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.graph.values import Array
 from symnet.kernel.trace.record import Value
-from symnet.steps.flow import Region, as_floats, extent, in_order, is_constant, labels_in, layers_of, rearranged
+from symnet.steps.flow import Region, as_floats, extent, in_order, is_constant, labels_in, rearranged
 from symnet.steps.history import Step, WeightHistory
 from symnet.steps.objectives import Objective
 from symnet.steps.outputs import OutputAndTarget, forward_pass
@@ -32,7 +32,7 @@ def is_attached(objective: Objective, run: WeightHistory, step: Step) -> bool:
         return {run.original(_source(arg)) for arg in operands if arg not in part.reads and is_data(arg, run)}
 
     def weighed(part: Region) -> set[Value]:
-        return {value for value in arrays(layers_of(part), part) if value.shape or not part.roots[0].shape}
+        return {value for value in arrays(part.layers, part) if value.shape or not part.roots[0].shape}
 
     if any(is_precomputed(meeting.target, objective) for meeting in step.meetings):
         return True
@@ -96,7 +96,7 @@ def find_rows(objective: Objective, step: Step) -> Rows | None:
 
 def first_inputs(part: Region) -> list[Value]:
     """The arrays of data that the first layer multiplies."""
-    for layer in layers_of(part):
+    for layer in part.layers:
         if data := [arg for arg in layer.args if arg not in part.reads and extent(arg)]:
             return data
     return []

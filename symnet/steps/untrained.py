@@ -17,7 +17,7 @@ from symnet.kernel.graph.values import Array, Point, evaluate
 from symnet.kernel.trace.record import Value
 from symnet.search.proportion import proportion
 from symnet.steps.candidates import Candidate
-from symnet.steps.flow import Region, as_floats, downstream, extent, in_order, labels_in, layers_of, rearranged
+from symnet.steps.flow import Region, as_floats, downstream, extent, in_order, labels_in, rearranged
 from symnet.steps.history import Step, WeightHistory
 from symnet.steps.reading import LiftedStep, read_step
 from symnet.steps.updates import SCALINGS, SUMS, Where, is_product, is_transpose, is_view, viewed
@@ -50,7 +50,7 @@ def _operands(reading: LiftedStep, again: set[Value]) -> Iterator[tuple[Value, b
     """Each fixed operand of the forward pass, and whether it only multiplies entry by entry."""
     step, nodes = reading.step, reading.lifted.nodes
     forward = step.forward or _under_loss(reading)
-    weighed = forward.intersection(layers_of(step.region), nodes)
+    weighed = forward.intersection(step.region.layers, nodes)
     examples = _example_sizes(reading, weighed)
     for value in in_order(
         each for each in forward & step.region.reads.keys() if each.function in SUMS or is_product(each)

@@ -66,7 +66,10 @@ def _smooth(node: Any, adjoint: Node, position: int) -> Node:
 
 @cache
 def _chain_rule(function: f.Function, arity: int, position: int) -> sympy.Expr:
-    slope = function.form(*_OPERANDS[:arity]).diff(_OPERANDS[position])
+    form = function.form(*_OPERANDS[:arity])
+    # `diff` also asks whether the slope is zero, which for tanh takes longer than a whole proof.
+    is_plain = isinstance(form, sympy.Function) and form.args == _OPERANDS[:1]
+    slope = form.fdiff() if is_plain else form.diff(_OPERANDS[position])
     # SymPy writes the slope of a**b as b * a**b / a, which has no value at a = 0.
     return _ADJOINT * (sympy.powsimp(slope) if function is f.POWER else slope)
 
