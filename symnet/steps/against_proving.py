@@ -12,7 +12,7 @@ from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Value
 from symnet.phrases import quoted
 from symnet.steps.buffers import adds_to_old_outputs, keeps_old_entries
-from symnet.steps.flow import downstream, extent, in_order, is_constant, is_scaling, rates_in
+from symnet.steps.flow import downstream, extent, in_order, is_constant, is_scaling, rates_in, unscaled
 from symnet.steps.history import Step, WeightHistory
 from symnet.steps.later_steps import has_zero_rate, rates_of, stands_still
 from symnet.steps.pairing import (
@@ -132,13 +132,29 @@ def _forgets_its_state(run: WeightHistory) -> Undecided | None:
         operands = ((user, arg) for tail in find_tails(step, step.news) for user in tail for arg in user.args)
         for user, value in (pair for pair in operands if pair[1].function is f.MULTIPLY):
             for state, share in (value.args, value.args[::-1]):
-                is_state = is_constant(state) or is_plain_scalar(state) and state.name and state.name == user.name
+                is_state = is_constant(state) or is_plain_scalar(state) and state.name and user.function in SUMS
                 if is_state and not state.number().any() and not share.shape and 0 < share.number() < 1:
                     return value
         return None
 
     if len(run.steps) >= _ENOUGH_STEPS and (found := decayed_zeros(run.steps[-1])) and decayed_zeros(run.steps[1]):
         return Undecided("this state of the optimiser is zeros in every step: its new value is not kept", found.site)
+    return None
+
+
+def _ignores_its_state(run: WeightHistory) -> Undecided | None:
+    """`v = 0.9 * v + g`, and then `w -= rate * g`."""
+    step = run.steps[-1]
+    if not step.previous:
+        return None
+    shapes, gradients = {extent(old) for old in step.olds}, downstream(step.errors, step.region.moving)
+    unused = (each for each in _during(step) if each.function in SUMS and each not in step.region.reads)
+    for value in (each for each in unused if each.name and extent(each) in shapes):
+        for kept, fed in (value.args, value.args[::-1]):
+            state = unscaled(kept) if kept.shape else next((arg for arg in kept.args if arg.site == value.site), kept)
+            is_decayed = kept.function is f.MULTIPLY and (state.site, state.function) == (value.site, value.function)
+            if is_decayed and state not in step.others and not gradients.isdisjoint([fed, *fed.args]):
+                return Undecided(f"`{value.name}` is kept like an optimiser's state, but moves no weight", value.site)
     return None
 
 
@@ -233,6 +249,7 @@ _SIGNS: list[Callable[[WeightHistory], Undecided | None]] = [
     _broadcasts_its_error,
     _drops_gradients,
     _forgets_its_state,
+    _ignores_its_state,
     _stands_still,
     _stays_at_zero,
     _moves_twice,

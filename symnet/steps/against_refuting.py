@@ -58,6 +58,16 @@ def _has_memory(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
     return None
 
 
+def _shares_its_storage(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+    """A weight is a part of an array that is another weight, or an input. The graph would keep the two apart."""
+    firsts = [versions[0] for versions in run.versions]
+    wholes = {viewed(first) for first in firsts if is_view(first)}
+    others = walk([*step.region.inputs, *wholes.intersection(firsts)], step.earlier) if wholes else []
+    if shared := next((value for value in others if value in wholes), None):
+        return Undecided("a weight is a view of an array that the step also reads in another way", shared.site)
+    return None
+
+
 def _has_stray_state(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
     """A step from rest hides its optimiser. The next may divide by a sum of squares that is not the weight's own."""
     if step.previous or not (following := run.after(step)):
@@ -193,6 +203,7 @@ _SIGNS: list[Callable[[WeightHistory, Step, Case], Undecided | None]] = [
     _decays_for_its_penalty,
     _undoes_a_step,
     _has_memory,
+    _shares_its_storage,
     _has_stray_state,
     _takes_turns,
     _takes_entries_in_turns,

@@ -31,7 +31,7 @@ def keeps_old_entries(run: WeightHistory) -> Undecided | None:
         pairs = itertools.pairwise(map(side, run.steps))
         growing = list(itertools.takewhile(lambda pair: _is_kept(*pair), pairs))
         if len(growing) >= _ENOUGH_STEPS - 1:
-            for before, after in growing:
+            for before, after in (pair for pair in growing if any(_entries(each).any() for each in pair[0])):
                 if grown := next((b for a, b in zip(before, after) if _entries(b).sum() > _entries(a).sum()), None):
                     return Undecided("this array is never cleared, so it keeps earlier examples' entries", grown.site)
     return None

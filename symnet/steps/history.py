@@ -46,6 +46,11 @@ class Step:
     def meetings(self) -> list[OutputAndTarget]:
         return find_meetings(self.region, lambda value: value not in self.earlier or value in self._targets_allowed)
 
+    @property
+    def has_one_output(self) -> bool:
+        """The program may write its error out more than once."""
+        return len({each.output for each in self.meetings}) == 1
+
     @cached_property
     def _targets_allowed(self) -> set[Value]:
         """A target may come from an earlier step, as in Q-learning, but an optimiser's state is none."""

@@ -148,7 +148,7 @@ class _InputFinder:
     def is_array_entered(self, value: Value) -> bool:
         op = value.op
         whole = viewed(value) if self.is_in_step(value) else value  # The rows of `np.zeros` that are not yet written.
-        if (scalar := filler(whole)) and is_plain_scalar(scalar) and extent(value):
+        if (scalar := filler(whole)) and is_plain_scalar(scalar) and (extent(value) or _is_cleared(value)):
             return True
         if _is_selector(value):
             self.entered.update(walk([value]))
@@ -316,6 +316,10 @@ def _is_short(value: Value, depth: int = 4) -> bool:
     if value.shape or value.args and not (depth and isinstance(value.op, Apply)):
         return False
     return all(not arg.shape and bool(arg.name) or _is_short(arg, depth - 1) for arg in value.args)
+
+
+def _is_cleared(value: Value) -> bool:
+    return isinstance(value.op, Broadcast) and not value.number().any()
 
 
 def _is_entry(scalar: Value) -> bool:

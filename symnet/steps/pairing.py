@@ -19,7 +19,6 @@ from symnet.steps.flow import (
     downstream,
     extent,
     filler,
-    is_scaling,
     labels_in,
     rearranged,
 )
@@ -113,9 +112,12 @@ def shuffles_a_list_apart(run: WeightHistory) -> Undecided | None:
 
 
 def pairs_anew(run: WeightHistory) -> Undecided | None:
-    """Two steps have the same inputs and the same targets, each in some order, but not the same pairs."""
+    """Two steps have the same inputs and the same targets, each in some order, but not the same pairs.
+
+    Once pairs have been repeated, others may be another class's, against the rest.
+    """
     seen: dict[tuple[int, ...], list[tuple[int, int]]] = {}
-    for step in (each for each in run.steps if len(each.meetings) == 1):
+    for step in (each for each in run.steps if each.has_one_output):
         inputs, target = first_inputs(step.region)[:1], step.meetings[0].target
         sizes = (size for each in inputs if each.number().size <= _MOST_COMPARED for size in extent(each))
         count = next((size for size in sizes if size in extent(target)), 0)
@@ -123,14 +125,15 @@ def pairs_anew(run: WeightHistory) -> Undecided | None:
             continue
         xs, ts = (_checksums(np.moveaxis(each.number(), each.dimensions.index(count), 0)) for each in (*inputs, target))
         pairs = sorted(zip(xs, ts))
-        if len(set(xs)) == count > _FEW and seen.setdefault((*sorted(xs), *sorted(ts)), pairs) != pairs:
-            return Undecided("this step pairs an earlier step's inputs and targets in another way", inputs[0].site)
+        if len(set(xs)) == count > _FEW and (first := seen.setdefault((*sorted(xs), *sorted(ts)), pairs)) is not pairs:
+            reason = "this step pairs an earlier step's inputs and targets in another way"
+            return None if first == pairs else Undecided(reason, inputs[0].site)
     return None
 
 
 def picks_apart(run: WeightHistory) -> Undecided | None:
     """`X[i]` beside `Y[j]`. The two may be a fixed number of rows apart, as in a forecast, but not now one, now two."""
-    steps = [step for step in run.steps if len(step.meetings) == 1 and first_inputs(step.region)]
+    steps = [step for step in run.steps if step.has_one_output and first_inputs(step.region)]
     picks = [(_picks(first_inputs(step.region)), _picks([step.meetings[0].target])) for step in steps]
     if len(picks) < 2:
         return None
@@ -173,9 +176,9 @@ def _lag(ours: Array, theirs: Array) -> int | None:
 def swaps_a_side(run: WeightHistory) -> Undecided | None:
     """`net.forward(X_val)` overwrites the activations, and the next backward pass takes them with `Y`."""
     first, *later = run.steps
-    if len(first.meetings) != 1 or not first_inputs(first.region):
+    if not first.has_one_output or not first_inputs(first.region):
         return None
-    for step in (each for each in later if len(each.meetings) == 1 and first_inputs(each.region)):
+    for step in (each for each in later if each.has_one_output and first_inputs(each.region)):
         if reason := _swapped(first, step):
             return Undecided(f"this step pairs the first step's {reason}", step.meetings[0].error.site)
     return None
@@ -186,7 +189,7 @@ def _swapped(first: Step, step: Step) -> str | None:
     if is_paired_anew([x], [t], [new_x], [new_t], step):
         return "targets with other inputs"
     has_same_targets = viewed(t) is viewed(new_t) or (x, new_x) == (t, new_t)
-    if (_wears_away(viewed(x), viewed(new_x)) or _is_rescaled_again(x, new_x)) and has_same_targets:
+    if (_wears_away(viewed(x), viewed(new_x)) or _is_changed_again(x, new_x)) and has_same_targets:
         return "targets with inputs that each step has changed further"
     if x is new_x and t not in step.earlier and new_t in step.earlier:
         return "inputs with targets that come from the network's own outputs"
@@ -203,11 +206,16 @@ def _wears_away(table: Value, later: Value) -> bool:
     return table in between and not np.array_equal(table.number(), later.number())
 
 
-def _is_rescaled_again(batch: Value, later: Value) -> bool:
+def _is_changed_again(batch: Value, later: Value) -> bool:
     """`batch /= 255` writes through to the table, of which the batch is a view."""
-    if later is batch or (later.site, later.function) != (batch.site, batch.function) or not is_scaling(batch):
-        return False
-    return np.array_equal(later.args[0].number(), batch.number()) and depends_on(later, batch)
+    is_end = Where(lambda value: not value.function and rearranged(value) is value)
+    earlier = {each.site: each for each in walk([batch], is_end) if each.function and extent(each)}
+    for each in (each for each in walk([later], is_end) if each.function and each.site in earlier):
+        first = earlier[each.site]
+        is_fed = first.dimensions == each.dimensions and np.array_equal(each.args[0].number(), first.number())
+        if is_fed and each is not first and not np.allclose(each.number(), first.number()) and depends_on(each, first):
+            return True
+    return False
 
 
 def _is_other_cut(a: Value, b: Value) -> bool:
@@ -225,7 +233,7 @@ def overwrites_its_forward_pass(run: WeightHistory) -> Undecided | None:
 def _dropped_pass(step: Step) -> Value | None:
     """The step's first layer, as it ran just before on other inputs."""
     inputs = first_inputs(step.region)
-    if len(step.meetings) != 1 or not inputs:
+    if not step.has_one_output or not inputs:
         return None
     ours = next(layer for layer in step.region.layers if inputs[0] in layer.args)
     values, position = ours.trace.values, ours.args.index(inputs[0])

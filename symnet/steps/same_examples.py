@@ -190,7 +190,7 @@ def _matched(table: _Table, batch: _Table, objective: Objective, step: Step) -> 
 
 
 def _target_keys(objective: Objective, total: int, step: Step, count: int) -> tuple[Array, Array] | None:
-    if not objective.meetings or len(step.meetings) != 1:
+    if not objective.meetings or not step.has_one_output:
         return None
     theirs = as_rows(as_floats(objective.meetings[0].target), total)
     ours = as_rows(as_floats(step.meetings[0].target), count)

@@ -57,6 +57,20 @@ for epoch in range(15):
     w -= 0.01 * A.T @ (A @ w - {}["t"].values)
 """
 )
+BATCHES = (
+    ARRAYS
+    + """
+b = 0.0
+for epoch in range(20):
+    for i in range(0, 12, 4):
+        x, t = X[i : i + 4], y[i : i + 4]
+        {}
+        p = 1 / (1 + np.exp(-x @ w - b))
+        w -= 0.1 * x.T @ (p - t); b -= 0.1 * np.sum(p - t)
+"""
+)
+MOMENTUM = ARRAYS + "b, u, v = 0.0, 0.0, np.zeros(4)\nfor epoch in range(20):\n"
+MOMENTUM += "    e = X @ w + b - y; v = 0.9 * v + X.T @ e; w -= 0.01 * v; {}"
 ALIKE = "random.seed(1); random.shuffle(xs); random.seed(1); random.shuffle(ys)"
 ZIPPED = "pairs = list(zip(xs, ys)); random.shuffle(pairs); xs, ys = zip(*pairs)"
 FILLED = ARRAYS + "T = np.zeros((12, 3)); T[{}, labels] = 1\nfor epoch in range(9):\n    W -= 0.01 * X.T @ (X @ W - T)"
@@ -74,6 +88,10 @@ TWINS = [
     ("before this activation", WHOLE, LOGISTIC.format("p"), LOGISTIC.format("z")),
     ("with no update", WHOLE, CLIP.format(""), CLIP.format("    ")),
     ("are one array", TWO_BIASES, "a, b = np.zeros(3), np.zeros(3)", "a = b = np.zeros(3)"),
+    ("changed further", BATCHES, "x = x / 2", "x /= 2"),
+    ("changed further", BATCHES, "x = x * (rng.random((4, 4)) > 0.2)", "x *= rng.random((4, 4)) > 0.2"),
+    ("moves no weight", MOMENTUM, "u = 0.9 * u + e.sum(); b -= 0.01 * u", "u = 0.9 * u + e.sum(); b -= 0.01 * e.sum()"),
+    ("is not kept", MOMENTUM, "u = 0.9 * u + e.sum(); b -= 0.01 * u", "U = 0.9 * u + e.sum(); b -= 0.01 * U"),
     ("in another way", FRAME, "mixed", "frame"),
 ]
 
@@ -94,3 +112,12 @@ def test_a_named_loss_allows_an_error_before_the_activation():
 def test_one_hot_targets_may_be_made_from_labels_that_start_at_one():
     step = "T = ((labels + 1)[:, None] == np.arange(1, 4)) * 1.0\nfor epoch in range(9):\n    P = np.exp(X @ W)"
     assert check(ARRAYS, step, "; W -= 0.1 * X.T @ (P / P.sum(1, keepdims=True) - T)").verdict == "proved"
+
+
+def test_balanced_classes_may_be_trained_each_against_the_rest():
+    steps = "for k in range(3):\n    t = (labels == k) * 1.0\n    for epoch in range(9):\n"
+    assert check(ARRAYS, steps + "        W[:, k] -= 0.01 * X.T @ (X @ W[:, k] - t)").verdict == "proved"
+
+
+def test_sorted_labels_are_no_buffer_that_fills():
+    assert check(LISTS.format("ys = [0, 0, 0, 1, 1, 1]")).verdict == "proved"

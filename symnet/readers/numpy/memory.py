@@ -13,6 +13,7 @@ from symnet.kernel.trace.numbers import LARGE, operands
 from symnet.kernel.trace.record import Value
 
 SIZEABLE = 16_000  # Bytes. A smaller array costs little more than its `Value`.
+_MOST_PARTS = 256
 _FEW_WRITES = 20  # As a weight has in the steps that are traced.
 
 
@@ -25,7 +26,7 @@ class Memory:
 
     __slots__ = (
         *("made", "version", "watchers", "overwritten", "filler", "digest", "is_shared"),
-        *("twins", "deciding_sizes", "type_varies", "__weakref__"),
+        *("parts_written", "twins", "deciding_sizes", "type_varies", "__weakref__"),
     )
 
     def __init__(self, made: int) -> None:
@@ -35,10 +36,21 @@ class Memory:
         self.watchers: list[Value] = []
         self.filler: Value | None = None
         self.digest: np.ndarray | None = None  # Of an array that is lent to untraced code, and was too large to copy.
+        self.parts_written: dict[int, np.ndarray] = {}  # The latest writes to a fixed slice, by the version before.
         self.twins: tuple[tuple[Memory, Shape], ...] = ()
         self.deciding_sizes: Shape = ()
         self.type_varies = False
         self.is_shared = False  # With an untraced array, through which a write can be read.
+
+    def note_part(self, part: np.ndarray) -> None:
+        self.parts_written[self.version] = part
+        if len(self.parts_written) > _MOST_PARTS:
+            del self.parts_written[next(iter(self.parts_written))]
+
+    def has_spared(self, part: np.ndarray, since: int) -> bool:
+        """Whether each write after that version is known to have gone to other entries."""
+        written = map(self.parts_written.get, range(since, self.version))
+        return all(each is not None and not np.shares_memory(each, part) for each in written)
 
     def detach(self) -> None:
         copied: set[Value] = set()

@@ -87,7 +87,10 @@ def as_value(thing: Any) -> Value:
             thing.is_used = True
         elif isinstance(thing, Array) and thing.memory.deciding_sizes:
             session.trace.pin(thing.memory.deciding_sizes, "it decides whether a reshape is a view or a copy")
-        return thing.value_in(session.trace)
+        value = thing.value_in(session.trace)
+        if isinstance(thing, Array):
+            thing.reads += 1
+        return value
     if isinstance(thing, SCALARS):
         return session.constant(thing)
     if isinstance(thing, range):

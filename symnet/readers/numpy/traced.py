@@ -110,7 +110,7 @@ def size_number(size: Size, real: int, trace: Trace) -> Any:
 class Array(Traced):
     """A box around a `Value`. A write puts a new value in the same box, so that every alias sees it."""
 
-    __slots__ = ("memory", "parent", "path", "taken_by", "known", "version")
+    __slots__ = ("memory", "parent", "path", "taken_by", "known", "version", "reads")
     owner: Trace
 
     def __init__(self, real: np.ndarray, value: Value, parent: "Array | None" = None) -> None:
@@ -120,6 +120,7 @@ class Array(Traced):
             Session.current.dropped.watch(self.memory, real.nbytes, value.site)
         self.path = value if parent is None else parent.known, value
         self.taken_by: Any = None  # The index, if this is an item of its parent.
+        self.reads = 0  # As an operand, other than of its own update.
         self._hold(value)
 
     def _hold(self, value: Value) -> None:
@@ -141,11 +142,19 @@ class Array(Traced):
                 self._hold(trace.record(Foreign(FILLING, self.known.shape), self.memory.filler))
                 if name:
                     trace.bind(name, self.known)
+            elif self.reads > 0 and self._is_fixed_part() and self.memory.has_spared(self.real_value, self.version):
+                self.version = self.memory.version
             elif self.parent is not None:
                 self._hold(views.follow(self.path[1], self.path[0], self.parent.value_in(trace)))
         if (session := Session.current) and session.open_passes:
             self._note_read(session)
         return self.known
+
+    def _is_fixed_part(self) -> bool:
+        """`W, b = theta[:3], theta[3:]` are two weights of a program. In a function, other sizes may overlap them."""
+        if self.parent is None or not self.owner.names_axes:
+            return False
+        return views.is_fixed(self.path[1], self.path[0]) and (self.parent is self.root or self.parent._is_fixed_part())
 
     def _note_read(self, session: Session) -> None:
         memory, root = self.memory, self.root
@@ -168,6 +177,9 @@ class Array(Traced):
             except Unmodelled:
                 new, changes = self.owner.record(Foreign("a write through a view", old.shape), old, value), []
             changes.append((parent, new))
+        self.reads -= 1
+        if self._is_fixed_part():
+            self.memory.note_part(self.real_value)
         self.memory.version += 1
         self.memory.filler = None
         for twin, sizes in self.memory.twins:

@@ -35,6 +35,13 @@ def leads_to(view: Value, parent: Value) -> bool:
     return view is parent
 
 
+def is_fixed(view: Value, parent: Value) -> bool:
+    """Whether the entries that `view` shows depend on no data."""
+    while view is not parent and isinstance(view.op, Slice | Reshape | Broadcast):
+        view = view.args[0]
+    return view is parent
+
+
 def put(parent: Value, view: Value, new: Value) -> Value:
     """`parent`, with the entries that `view` shows replaced by those of `new`, which has the view's shape."""
     while view is not parent:
