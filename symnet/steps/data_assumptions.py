@@ -13,7 +13,7 @@ from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.exact import exact
 from symnet.kernel.graph.matrix_values import symmetric_kind
 from symnet.kernel.graph.nodes import Node, constant, node, rewrite
-from symnet.kernel.graph.operations import Broadcast, Constant, Domain, Leaf
+from symnet.kernel.graph.operations import ArgMax, Broadcast, Constant, Domain, Leaf
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.graph.values import Array, compute
 from symnet.kernel.trace.record import Value
@@ -52,7 +52,7 @@ def find_facts(reading: LiftedStep, feeds: Sequence[Mapping[str, Value]]) -> lis
         ):  # A small move leaves any matrix nearly so.
             found += _symmetry(rule.parameter, [old.number(), new.number()])
     # An input is described once, its bias aside, and one that another is built from stays an input.
-    return list({(fact.name, fact.kind == "bias"): fact for fact in reversed(found)}.values())[::-1]
+    return list({(fact.name, fact.kind in ("bias", "labels")): fact for fact in reversed(found)}.values())[::-1]
 
 
 def _facts_of(
@@ -62,9 +62,22 @@ def _facts_of(
     kinds = [fact.kind for fact in facts]
     if is_tested and kinds == ["simplex", "mask"]:
         return [facts[0]._replace(sentence="every entry of {} is 0 or 1", kind="one-hot")]
+    if kinds == ["simplex", "mask"] and not is_feature:
+        axis = facts[0].make(lambda name: leaf).leaf.domain.axis
+        facts.append(DataFact(leaf.leaf.name, partial(_as_one_hot, leaf.leaf.name, axis), "{} is one-hot", "labels"))
     if is_feature and "simplex" not in kinds:
         facts += itertools.islice(_bias_columns(leaf, values, arrays), 1)
     return facts
+
+
+def _as_one_hot(name: str, axis: int, inputs: Callable[[str], Node]) -> Node:
+    """`log(sum(t * y))` is `sum(t * log(y))` only if a label picks the entry."""
+    if not isinstance((leaf := inputs(name)).op, Leaf):  # It is made from another input, which has facts of its own.
+        return leaf
+    leaf = node(replace(leaf.op, domain=Domain("mask")))
+    rest = [i for i in range(leaf.ndim) if i != axis]
+    labels = build.reshape(node(ArgMax(axis), leaf), [leaf.shape[i] for i in rest])
+    return build.transpose(build.one_hot(labels, leaf.shape[axis]), np.argsort([*rest, axis]).tolist())
 
 
 def _tested(condition: Node, wanted: tuple[int, ...] = (0, 1)) -> Node:

@@ -350,3 +350,16 @@ def test_a_series_that_is_made_from_a_range_is_data():
     """
     assert_proved(check(DATA, loop))
     assert refuted(DATA, loop.replace("2) * series[i]", "2) * series[i + 1]")) == {"w"}
+
+
+def test_a_loss_with_a_penalty_may_pick_its_probabilities_by_one_hot_targets():
+    program = """
+        T, W = np.eye(2)[rng.integers(2, size=6)], rng.normal(size=(3, 2))
+        for epoch in range(9):
+            P = np.exp(X @ W) / np.exp(X @ W).sum(1, keepdims=True)
+            loss = -np.log((T * P).sum(1)).sum() + 0.05 * np.sum(W**2)
+            W -= 0.01 * (X.T @ (P - T) + 0.1 * W)
+    """
+    report = check(DATA, program)
+    assert report.verdict == "proved" and says(report, "one-hot")
+    assert refuted(DATA, program.replace("0.1 * W", "0.2 * W")) == {"W"}

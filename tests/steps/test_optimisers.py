@@ -102,7 +102,7 @@ def test_momentum_may_be_written_with_the_weights_of_the_step_before():
 
 @pytest.mark.parametrize("plain_rate, verdict", [(0.01, "proved"), (0.001, "proved"), (0.005, "scaled")])
 def test_rates_with_and_without_momentum_agree_from_rest_or_in_the_long_run(plain_rate, verdict):
-    text = loop(f"M[i] = 0.9 * M[i] + 0.1 * g; P[i] -= 0.01 * M[i] if i % 2 else {plain_rate} * g")
+    text = loop(f"if i % 2: M[i] = 0.9 * M[i] + 0.1 * g; P[i] -= 0.01 * M[i] if i % 2 else {plain_rate} * g")
     assert verdict in verdicts(text).values()
 
 
