@@ -43,7 +43,7 @@ class BookPage(SpelledPage):
         return speller
 
     def _indexer(self) -> Indexer[Phrase]:
-        return BookIndexer(self.speller, self.origin, self.letters | labels_in(self.letters))
+        return BookIndexer(self.speller, self.origin, self.letters | labels_in(self.letters), self.reshaped)
 
     def _by_entry(self, line: Line) -> bool:
         """A book writes a sum over all entries with an index."""

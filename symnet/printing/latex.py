@@ -62,6 +62,7 @@ class Latex(Mathematics):
         "equal": Form(r"\left[ {} = {} \right]"),
         "where": Form(r"\begin{{cases}} {1} & \text{{if }} {0} \\ {2} & \text{{otherwise}} \end{{cases}}", SUM),
         "block": Form(r"\begin{{bmatrix}} {} \end{{bmatrix}}"),
+        "zeros": Form(r"\mathbf{{0}}_{{{}}}"),
         "beside": Form(" & "),
         "below": Form(r" \\ {}"),
         "by": Form(r" \times "),

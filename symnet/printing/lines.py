@@ -13,7 +13,7 @@ from symnet.kernel.graph.tensor import fold, walk
 from symnet.printing.algebra import is_arithmetic
 from symnet.printing.composites import DEFINITIONS
 from symnet.printing.names import Namer
-from symnet.printing.patterns import permutation, reduction
+from symnet.printing.patterns import permutation, reduction, regroups
 
 Role = Literal["forward", "loss", "backward", "gradient", "update"]
 RESERVED = (*keyword.kwlist, *DEFINITIONS, "np", "erf", "erfc", "scatter", "dtype", "int", "float", "range", "print")
@@ -105,6 +105,8 @@ class Writer:
         is_series = self.whole_sums and role != "backward" and any(x.function is f.ADD for x in (each, *each.args))
         if is_series or reduction(each) and reduction(each.args[0]):
             return
+        if regroups(each) and self.written[each.args[0]].args:  # Index form can then speak of its operand as a whole.
+            self._name(each.args[0], role)
         lengths = {arg: length(self.written[arg]) for arg in each.args}
         while lengths and sum(lengths.values()) >= _LONGEST_LINE:
             longest = max(lengths, key=lengths.__getitem__)

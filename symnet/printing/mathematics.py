@@ -178,7 +178,9 @@ class Mathematics(Speller):
     def reshape(self, x: Node, op: ops.Reshape) -> Phrase:
         (inner,) = x.args
         if not patterns.moves_ones(x):
-            return self.named("reshape", self(inner), self.shape(x.shape))
+            self.used.add("reshape")
+            is_row = x.ndim == 1 and self.rows and not self.by_entry
+            return self.named("reshape", self(inner), self.shape((1, *x.shape) if is_row else x.shape))
         if not patterns.without_ones(x.shape):
             return self(inner)
         if (inner.ndim, x.ndim) == (1, 2):
@@ -196,12 +198,22 @@ class Mathematics(Speller):
         return Phrase(self.FORMS["by"].template.join(texts), ANY)
 
     def concatenate(self, x: Node, op: ops.Concatenate) -> Phrase:
-        parts = [self.number(value) if (value := patterns.filling(arg)) is not None else self(arg) for arg in x.args]
+        parts = [self.block(arg, op.axis) for arg in x.args]
         if x.ndim > 2 and op.axis != x.ndim - 1:
             raise NeedsIndices("joining along an inner axis has no matrix form")
         is_beside = self.rows if x.ndim == 1 else op.axis == x.ndim - 1
         joint = self.FORMS["beside" if is_beside else "below"].template
         return self.form("block", Phrase(joint.join(part.text for part in parts)))
+
+    def block(self, x: Node, axis: int) -> Phrase:
+        """One of the arrays that are joined. Zeros that fill more than one position show their size."""
+        if (value := patterns.filling(x)) is None:
+            return self(x)
+        if x.shape[axis] == 1:
+            return self.number(value)
+        if value != 0 or x.ndim > 2:
+            raise NeedsIndices("a repeated value has no matrix form")
+        return self.form("zeros", self.shape(x.shape))
 
     def condition(self, part: IndexRange) -> str:
         index, first, last = (self.number(each).text for each in part)
@@ -244,6 +256,7 @@ class Text(Mathematics):
             "equal": Form("[{} = {}]"),
             "where": Form("({1} if {0}, else {2})"),
             "block": Form("[{}]"),
+            "zeros": Form("zeros({})"),
             "beside": Form(", "),
             "below": Form("; "),
             "by": Form(" × "),

@@ -19,7 +19,7 @@ from symnet.printing.mathematics import Mathematics, Text
 from symnet.printing.names import labels_in, plain
 from symnet.printing.notations import Book
 from symnet.printing.numbering import Numbering
-from symnet.printing.patterns import filling
+from symnet.printing.patterns import filling, regroups
 from symnet.printing.spelling import NeedsIndices, Phrase
 from symnet.printing.worked import Worked
 
@@ -75,7 +75,15 @@ class SpelledPage:
         self.speller = self._speller(latex)
         self.speller.labels_above = index
         self.indexer = self._indexer()
-        self.sections = {heading: self._section(lines) for heading, lines in self._headed().items()}
+        self.sections = self._sections()
+
+    def _sections(self) -> dict[str, list[PageEquation]]:
+        self.has_entries = False
+        sections = {heading: self._section(lines) for heading, lines in self._headed().items()}
+        if self.has_entries and not self.speller.labels_above and not self.handout.book:
+            self.speller.labels_above = True  # A name must look the same with its indices as without them.
+            return self._sections()
+        return sections
 
     def _speller(self, latex: bool) -> Mathematics:
         return (Latex if latex else Text)(self.handout.rows, self.page.loss, self.page.gradients, self.origin)
@@ -83,7 +91,12 @@ class SpelledPage:
     def _indexer(self) -> Indexer[Phrase]:
         names = {each.leaf.name for each in self.page.inputs} | {line.name for line in self.page.lines}
         sizes = {size.name for size in size_symbols(self.nodes)}
-        return Indexer(self.speller, self.origin, names | sizes | labels_in(names))
+        return Indexer(self.speller, self.origin, names | sizes | labels_in(names), self.reshaped)
+
+    @property
+    def reshaped(self) -> set[Node]:
+        """An entry of one of these is shown as such, and not by a quotient and a remainder of its indices."""
+        return {x for x in self.nodes if regroups(x) and not x.args[0].args}
 
     def _headed(self) -> dict[str, list[Line]]:
         found = {heading: [line for line in self.page.lines if line.role == role] for role, heading in HEADINGS.items()}
@@ -105,6 +118,7 @@ class SpelledPage:
         has_stack = isinstance(self.speller, Latex) and any(each.ndim > 2 for each in walk([formula]))
         self.speller.by_entry = index = index or has_stack  # A book has no signs for stacks of matrices.
         if index:
+            self.has_entries = True
             indices, _, value = self.indexer(formula)
             return self.speller.entry(symbol, indices).text, value.text
         try:
@@ -234,6 +248,8 @@ class SpelledPage:
             )
         if not by_entry and any(_is_stretched(each) for each in self.nodes):
             yield ("A row or column that meets a matrix is repeated to fit it.",)
+        if "reshape" in used:
+            yield ("A reshaped array has the same entries, taken row by row.",)
         if "total" in used:
             yield "The sum ", speller.form("total", _A).text, " is over all entries."
         for side, whole in (("col", "column"), ("row", "row")):

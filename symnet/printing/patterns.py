@@ -61,6 +61,11 @@ def moves_ones(x: Node) -> bool:
     return isinstance(x.op, ops.Reshape) and without_ones(x.shape) == without_ones(x.args[0].shape)
 
 
+def regroups(x: Node) -> bool:
+    """Whether `x` is a reshape that joins or splits axes."""
+    return isinstance(x.op, ops.Reshape) and not moves_ones(x)
+
+
 def added_axes(x: Node) -> list[int] | None:
     """The new axes, if `x` is its operand with more axes of length 1."""
     if not moves_ones(x):

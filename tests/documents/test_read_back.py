@@ -69,6 +69,26 @@ def lstm(x, h, c, W):
     return special.expit(o) * np.tanh(special.expit(f) * c + special.expit(i) * np.tanh(g))
 
 
+def convolution(x, w):
+    return np.stack([np.sum(x[i : i + len(w)] * w) for i in range(len(x) - len(w) + 1)])
+
+
+def flattened(x, W):
+    return np.tanh(x.reshape(len(x), -1) @ W)
+
+
+def roughness(x):
+    return np.sum((x[1:] - x[:-1]) ** 2)
+
+
+def gaussian(x, S):
+    return x @ np.linalg.solve(S, x) + np.linalg.slogdet(S)[1]
+
+
+def smooth_maximum(z):
+    return np.mean(special.logsumexp(z, axis=1))
+
+
 LSTM = {"x": "n d", "h": "n m", "c": "n m", "W": "d+m 4*m"}
 
 
@@ -85,6 +105,14 @@ def test_a_page_with_joined_vectors_is_proved_entry_by_entry_and_a_wrong_shift_i
         (last_state, {"x": "T m", "h": "m", "W": "m m"}, {"notation": "goodfellow"}),
         (lstm, LSTM, {}),
         (lstm, LSTM, {"notation": "bishop"}),
+        (convolution, {"x": "5", "w": "3"}, {}),
+        (convolution, {"x": "5", "w": "3"}, {"notation": "bishop"}),
+        (flattened, {"x": "n a b", "W": "a*b k"}, {}),
+        (layers.pooled, layers.INPUTS[layers.pooled], {}),
+        (roughness, {"x": "n"}, {}),
+        (roughness, {"x": "n"}, {"notation": "bishop"}),
+        (gaussian, {"x": "d", "S": "spd: d d"}, {}),
+        (smooth_maximum, {"z": "n k"}, {"notation": "bishop"}),
         (layers.gelu, layers.INPUTS[layers.gelu], {}),
         (layers.masked_heads, layers.INPUTS[layers.masked_heads], {}),
     ],
@@ -97,3 +125,10 @@ def test_a_page_with_a_worked_example_is_proved_and_a_misprint_is_found():
     page = symnet.Network([2, 3, 2], "tanh", bias="vector").derive(numbers=True).latex()
     assert len(assert_proved(page).parts) >= 6
     assert check_text(page.replace("(1 - y^{2})", "(1 - y)", 1), "page.tex").verdict == "refuted"
+
+
+def test_a_misprint_in_a_reshaped_array_or_a_block_of_zeros_is_not_proved():
+    page = symnet.derive(flattened, {"x": "n a b", "W": "a*b k"}, ["x"]).latex()
+    assert check_text(page.replace("_{i, j, l}", "_{i, l, j}"), "page.tex").verdict != "proved"
+    page = symnet.derive(convolution, {"x": "5", "w": "3"}, ["x"]).latex()
+    assert check_text(page.replace(r"\mathbf{0}_{2}", r"\mathbf{0}_{3}", 1), "page.tex").verdict != "proved"

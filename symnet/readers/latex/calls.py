@@ -49,6 +49,10 @@ def _slope(
 
 
 def standard(scope: Scope, tree: Standard) -> IndexedValue:
+    match tree:
+        case Standard("log", (Standard("bars", (Standard("det", (matrix,)),)),), 0):
+            if (value := scope.value(matrix)).axes == MATRIX:
+                return on_square(scope, matrices.logdet, value)
     values = [scope.value(each) for each in tree.arguments]
     if tree.function in ENTRYWISE and len(values) == 1:
         form = ENTRYWISE[tree.function](_X)

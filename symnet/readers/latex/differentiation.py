@@ -196,6 +196,14 @@ def derivative(scope: Scope, tree: Derivative) -> IndexedValue:
     return _oriented(scope, tree, parts, value) if bottom.axes else value
 
 
+def whole_gradient(scope: Scope, tree: Derivative) -> IndexedValue:
+    """A number's gradient, with all the axes of its variable."""
+    parts = _parts(scope, tree)
+    if parts.top.labels or parts.indices or parts.is_transposed or len(parts.array.labels) <= 2:
+        return derivative(scope, tree)
+    return IndexedValue(_jacobian(parts.top.node, parts.place, parts.array.node), parts.array.labels)
+
+
 def _turned(scope: Scope, tree: Derivative, value: IndexedValue, is_turned: bool) -> IndexedValue:
     """Authors differ on whether ∇ follows the layout of ∂."""
     if tree.is_gradient:

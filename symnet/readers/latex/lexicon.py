@@ -13,6 +13,7 @@ from symnet.readers.latex.syntax import (
     EXAMPLE,
     LETTERS,
     STEP,
+    Blocks,
     Cases,
     Derivative,
     Extreme,
@@ -238,9 +239,12 @@ def survey(
     _pass_indices_on(lexicon, targets)
     _find_layers(lexicon, symbols, [symbol for _, symbol in targets], [*variables, *(each.symbol for each in shaped)])
     _find_lettered(lexicon, [members for members, _ in targets])
+    introduced = [*(symbol for _, symbol in targets), *(each.symbol for each in shaped)]
+    joined = {symbol.base for members, symbol in targets if isinstance(members[1], Blocks) and not symbol.lower}
+    with_numbers = {x.base for x in introduced if any(map(str.isdigit, sum(x.lower, ())))}
     if lexicon.shifts_indices:
-        introduced = [*(symbol for _, symbol in targets), *(each.symbol for each in shaped)]
-        lexicon.numbered = lexicon.indexed - {x.base for x in introduced if any(map(str.isdigit, sum(x.lower, ())))}
+        lexicon.numbered = lexicon.indexed - with_numbers
+    lexicon.numbered |= joined - with_numbers - {x.symbol.base for x in _parts_of_blocks(trees)}
     lexicon.totals = {symbol.base for members, symbol in targets if _is_total(symbol, members[1])}
     lexicon.is_first_pass = False
     for symbol in (*symbols, *(each.symbol for each in sizes)):
@@ -249,6 +253,10 @@ def survey(
                 lexicon.families.add(name.family)
         except Unread:
             continue
+
+
+def _parts_of_blocks(trees: Sequence[Tree]) -> list[IndexedName]:
+    return [x for each in trees if isinstance(each, Blocks) for part in each.parts for x in entries(part)]
 
 
 def _find_functions(
@@ -394,6 +402,8 @@ def _find_lettered(lexicon: Lexicon, equations: Sequence[Sequence[Tree]]) -> Non
     sources: dict[str, set[str]] = {}
     for members in equations:
         if not isinstance(members[0], IndexedName) or not _is_plain(members[0].symbol, lexicon):
+            continue
+        if any(each.symbol == members[0].symbol for each in entries(members[1])):  # An update.
             continue
         targets.setdefault(members[0].symbol.base, set()).add(members[0].symbol.lower)
         for each in entries(members[1]):

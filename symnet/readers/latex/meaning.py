@@ -84,9 +84,10 @@ def _constant(scope: Scope, tree: s.IndexedName, name: Name) -> IndexedValue | N
 def _subscripted(scope: Scope, tree: s.Subscripted) -> IndexedValue:
     value = scope.value(tree.inner)
     arithmetic.as_array(scope, value)
-    if len(tree.indices) != len(value.axes):
+    axes = [*positions(value), *value.axes]
+    if len(tree.indices) != len(axes):
         raise Unread(f"`{spell(tree)}` does not have one index for each axis")
-    return scope.sizes.relabelled(value, {axis: i for axis, i in zip(value.axes, tree.indices) if i != ":"})
+    return scope.sizes.relabelled(value, {axis: i for axis, i in zip(axes, tree.indices) if i != ":"})
 
 
 def _span(scope: Scope, tree: s.Span) -> IndexedValue:
@@ -101,7 +102,7 @@ def _span(scope: Scope, tree: s.Span) -> IndexedValue:
         "positions count from 0": (first, last + 1),
         "a range is as in Python": (first, last + int(tree.first is tree.last)),
     }
-    fitting = [(a, b) for a, b in ways.values() if at_least(a, 0) and at_least(b, a + 1) and at_least(size, b)]
+    fitting = [(a, b) for a, b in ways.values() if at_least(a, 0) and at_least(b, a) and a != b and at_least(size, b)]
     if not fitting:
         raise Unread(f"`{spell(tree)}` is not known to lie within an axis of size {size}")
     start, stop = list(ways.values())[scope.reading.choose(("positions", size), list(ways))]
@@ -119,13 +120,66 @@ def _bound(scope: Scope, tree: s.Tree) -> Size:
 def _blocks(scope: Scope, tree: s.Blocks) -> IndexedValue:
     """Scalars, or vectors or matrices, side by side or one above another."""
     along, across = (COLUMN, ROW) if tree.is_row else (ROW, COLUMN)
-    values = scope.sizes.fitted([scope.value(part).renamed({along: (along, i)}) for i, part in enumerate(tree.parts)])
+    parts = [_block(scope, part, along) for part in tree.parts]
+    values = scope.sizes.fitted([part.renamed({along: (along, i)}) for i, part in enumerate(parts)])
+    if any(arithmetic.number_of(each) == 0 for each in values) and any(each.labels for each in values):
+        scope.reading.doubts.append(
+            Doubt(f"a 0 in `{spell(tree)}` is read as one entry; give a block its size, as `0_n`")
+        )
     if any(each.open for each in values):
         scope.reading.doubts.append(Doubt(f"the parts of `{spell(tree)}` are taken for scalars"))
     lacking = [each for each in values if across not in each.labels]
     if len(lacking) < len(values) and any(arithmetic.number_of(each) is None for each in lacking):
         raise Misshapen(f"the parts of `{spell(tree)}` do not fit together", is_certain=False)
     return _concatenated(values, along)
+
+
+def _block(scope: Scope, tree: s.Tree, along: Label) -> IndexedValue:
+    """`0_n` lies along the others."""
+    value = scope.value(tree)
+    is_line = isinstance(tree, s.Standard) and tree.function == "zeros" and len(tree.arguments) == 1
+    return value.renamed({ROW: along}) if is_line else value
+
+
+def _standard(scope: Scope, tree: s.Standard) -> IndexedValue:
+    """Some have sizes among their arguments, which are no values."""
+    if tree.function == "zeros" and len(tree.arguments) <= 2:
+        return _shaped(scope, tree.arguments, lambda shape: build.broadcast(constant(0), shape))
+    if tree.function == "reshape":
+        return _reshaped(scope, tree)
+    return calls.standard(scope, tree)
+
+
+def _shaped(scope: Scope, trees: Sequence[s.Tree], make: Callable[[list[Size]], Node]) -> IndexedValue:
+    sizes = [_bound(scope, each) for each in trees]
+    labels: Sequence[Label] = MATRIX[: len(sizes)] if len(sizes) <= 2 else range(len(sizes))
+    kept = {label: size for label, size in zip(labels, sizes) if size != 1}
+    return IndexedValue(make(list(kept.values())), tuple(kept))
+
+
+def _reshaped(scope: Scope, tree: s.Standard) -> IndexedValue:
+    """`reshape(x, n × a b)`, which takes the entries row by row."""
+    if len(tree.arguments) < 2:
+        raise Unread(f"`{spell(tree)}` does not give the new shape")
+    value = _whole(scope, tree.arguments[0])
+    if value.open or any(not isinstance(label, int) for label in value.indices):
+        raise Unread(f"`{spell(tree)}` is not taken of a whole array whose shape is declared")
+    scope.reading.note("`reshape` goes row by row")
+    scope.reading.doubts.append(Doubt("`reshape` is read row by row, and may go column by column"))
+    count = sympy.prod(_bound(scope, each) for each in tree.arguments[1:])
+    shape = scope.sizes.value(value).node.shape
+    for size in set(shape) & set(scope.sizes.elastic.values()):  # Along such an axis, one value is repeated.
+        if (needed := sympy.cancel(count * size / sympy.prod(shape))).is_integer:
+            scope.sizes.meet(size, canonical_size(needed))
+    node = scope.sizes.value(value).laid_out([*positions(value), *value.axes])
+    return _shaped(scope, tree.arguments[1:], lambda shape: build.reshape(node, shape))
+
+
+def _whole(scope: Scope, tree: s.Tree) -> IndexedValue:
+    """Its value, even if it is a name or a gradient with more axes than a matrix."""
+    if isinstance(tree, s.IndexedName) and not tree.indices:
+        return scope.array(scope.alias(tree))
+    return differentiation.whole_gradient(scope, tree) if isinstance(tree, s.Derivative) else scope.value(tree)
 
 
 def _index(scope: Scope, tree: s.Tree) -> str | None:
@@ -194,7 +248,8 @@ def _joined_cases(scope: Scope, tree: s.Cases) -> IndexedValue | None:
         if size is None and (formula is not tree.values[-1] or not _is_rest(condition, index, start)):
             raise Unread(f"the cases for `{index}` are not ranges that follow one another")
         lead = canonical_size(start - 1) if start else 0
-        if lead and any(isinstance(each, s.Test | s.Subscripted | s.Summation) for each in s.subtrees(formula)):
+        is_moved = lead and index in (*s.free_indices(formula), *(x.name.base for x in s.entries(formula)))
+        if is_moved and any(isinstance(each, s.Test | s.Subscripted | s.Summation) for each in s.subtrees(formula)):
             raise Unread("symnet has no rule for such a case after position 1")
         value = replace(scope, leads={index: lead}).value(formula)
         if not start and index in value.labels:
@@ -214,7 +269,9 @@ def _case_length(scope: Scope, condition: s.Test | None, index: str, start: Size
     if spell(operands.pop(len(operands) - 2)) != index:
         return None
     first, last = (_bound(scope, each) for each in (operands[0], operands[-1]))
-    return canonical_size(last + 1 - first) if first == start and at_least(last, first) else None
+    return (
+        canonical_size(last + 1 - first) if first == start and at_least(last + 1, first) and last + 1 != first else None
+    )
 
 
 def _is_rest(condition: s.Test | None, index: str, start: Size) -> bool:
@@ -361,7 +418,7 @@ _RULES: dict[type, Callable[[Scope, Any], IndexedValue]] = {
     s.Transposed: arithmetic.transposed,
     s.Bracket: lambda scope, tree: scope.value(tree.inner),
     s.FunctionCall: calls.call,
-    s.Standard: calls.standard,
+    s.Standard: _standard,
     s.Subscripted: _subscripted,
     s.Span: _span,
     s.Test: truth,

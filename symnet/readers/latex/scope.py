@@ -374,7 +374,7 @@ class Scope:
         if not letter:
             self.reading.doubts.append(Doubt(f"the subscript {text} is read as a position"))
             shift = canonical_size(shift - (not self.sizes.counts_from_zero))
-        if not at_least(shift, 0) or not at_least(size, shift + 1):
+        if not at_least(shift, 0) or not at_least(size, shift if letter and shift != size else shift + 1):
             raise Unread(f"the index `{index}` may lie outside its axis")
         part = array.mapped(lambda node: build.section(node, axis, shift, size if letter else shift + 1))
         return part if letter else part.summed([label])

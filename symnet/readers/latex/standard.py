@@ -37,6 +37,7 @@ SPELLINGS = {
     "trace": "tr",
     "lse": "logsumexp",
     "prod": "prod",
+    "reshape": "reshape",
     "logdet": "logdet",
 }
 

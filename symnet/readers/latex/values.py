@@ -117,7 +117,7 @@ class Sizes:
 
     def general(self, size: Size) -> Size:
         """A number above 4 is read as any size, which keeps counterexamples small, unless a formula depends on it."""
-        if isinstance(size, int) and size < 1 or not isinstance(size, int) and not size.is_positive:
+        if isinstance(size, int) and size < 1 or not isinstance(size, int) and not at_least(size, 0):
             raise Unread(f"the size {size} may not be positive")
         if not isinstance(size, int) or size <= 4 or self.counted is None:
             return size

@@ -53,6 +53,9 @@ class Functions(Symbols):
             self.cursor.put_back(inside if enclosed(inside) else [Token("(", 0), *inside, Token(")", 0)])
         if self.cursor.peek() not in BRACKETS:
             return self._without_brackets(lambda operand: with_suffixes(Standard(function, (operand,), primes), powers))
+        if function == "reshape" and self.cursor.accept("("):
+            pieces = split(self.cursor.until(")", "("), ",", "×")
+            return self._suffixed(Standard(function, tuple(map(self.whole, pieces))))
         arguments, later = self._arguments(), self._suffixes()
         if function == "prod" and arguments[1:]:  # The chain rule's product, whatever the shapes.
             return with_suffixes(Bracket(product([("", each) for each in arguments])), later)

@@ -22,6 +22,7 @@ from symnet.readers.latex.syntax import (
     Letter,
     Numeral,
     Product,
+    Standard,
     Test,
     Transposed,
     Tree,
@@ -180,6 +181,8 @@ class Symbols(Descent):
         is_indicator = text == "1" and (token.kind == "bold" or self.cursor.peek() in ("_", r"\{", "["))
         if is_indicator:
             return self._indicator(token)
+        if text == "0" and self.cursor.accept("_"):
+            return Standard("zeros", tuple(map(self.whole, split(self.cursor.argument(), "×"))))
         suffixes = self._suffixes()
         if text == "1" and suffixes == [Transposed]:
             return Transposed(Numeral(sympy.S.One, is_bold=True, is_vector=True))
