@@ -91,8 +91,7 @@ class InBook(Mathematics):
 
     def entrywise(self, x: Node, args: Sequence[Phrase], scalars: Sequence[bool]) -> Phrase:
         if self.by_entry and x.function is f.MULTIPLY and _has_sum(x.args[0]) and not _has_sum(x.args[1]):
-            args, scalars = args[::-1], scalars[::-1]  # A sum that comes last needs no brackets.
-            return self.form("times", *args)
+            return self.form("times", *args[::-1])  # A sum that comes last needs no brackets.
         return super().entrywise(x, args, scalars)
 
     def over(self, kind: str, spans: Sequence[IndexRange], body: Phrase) -> Phrase:
@@ -120,6 +119,14 @@ class BookIndexer(Indexer[Phrase]):
         with self.scalars.counting((op.function.first, self.scalars.numbering.general[0])):
             term = self.stretched(x.args[0], at)
         return self.scalars.series(op.function, term)
+
+    def entry(self, x: Node, at: Indices) -> Phrase:
+        """A number stays in front, where a sum moves to the end."""
+        pair = operands(x, f.MULTIPLY)
+        inner = operands(pair[0], f.MULTIPLY) if pair else ()
+        if inner and not inner[0].shape and _has_sum(inner[1]) and not _has_sum(pair[1]):
+            x = inner[0] * pair[1] * inner[1]
+        return super().entry(x, at)
 
     def summand(self, x: Node, op: ops.Einsum, index: Mapping[int, sympy.Expr]) -> Phrase:
         """A matrix comes first, and in an outer product the factor with the first index."""
@@ -167,10 +174,12 @@ class BookLatex(InBook, Latex):
 
     def scripted(self, letter: str, script: str, indices: Sequence[str], is_bold: bool) -> Phrase:
         symbol, label = latex_parts(letter)
+        staged = {latex_parts(each.letter)[0] for each in self.numbering.places.values() if each.stage is not None}
+        looks_staged = label.isdigit() and symbol in staged  # Raised, its number would pass for a layer or a time.
         if is_bold and self.book.bold:
             is_greek = any(f"\\{name}" in symbol for name in GREEK)
             symbol = rf"\{'boldsymbol' if is_greek else self.book.bold}{{{symbol}}}"
-        if self.labels_above and label and not script:
+        if self.labels_above and label and not script and not looks_staged:
             script, label = f"({label})", ""
         joint = "" if not label and all(len(index) == 1 and index.isalpha() for index in indices) else ","
         below = joint.join(filter(None, [label, *indices]))

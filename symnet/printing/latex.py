@@ -113,7 +113,8 @@ class Latex(Mathematics):
         ):
             # A fraction within a fraction is set too small to read.
             inverse = self.form("divide", Phrase("1"), args[1])
-            factors = (args[0], inverse) if args[0].binding == PRODUCT and not scalars[1] else (inverse, args[0])
+            is_product = args[0].binding == PRODUCT or bool(args[0].as_factor)
+            factors = (args[0], inverse) if is_product and not scalars[1] else (inverse, args[0])
             return self.form("scale" if scalars[1] or self.by_entry else "multiply", *factors)
         return super().entrywise(x, args, scalars)
 

@@ -92,9 +92,11 @@ class Outline:
         wishes = self._given_wishes()
         products = [x for x in chain.order if isinstance(x.op, ops.Einsum | ops.Concatenate) and len(x.args) > 1]
         fed = {arg for each in products for arg in each.args}
+        scores = {x.args[0] for x in chain.order if isinstance(x.function, Along) and x.args[0].args}
+        is_sequence = len(scores) > 1 and not self.sign  # Then z1, z2 and o1, o2 are numbered by their steps.
         for each in chain.order:
-            if isinstance(each.function, Along) and each.args[0].args:
-                wishes.setdefault(each.args[0], SUM_NAME)
+            if each in scores:
+                wishes.setdefault(each, "o#" if is_sequence else SUM_NAME)
             if found := chain.shortcuts.get(each):
                 wishes |= {x: wishes.get(x, name) for x, name in zip(found.named, ("x_hat", "s"))}
             if name := self._usual_name(each, is_fed=each in fed):

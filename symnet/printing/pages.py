@@ -78,9 +78,9 @@ class SpelledPage:
         self.sections = self._sections()
 
     def _sections(self) -> dict[str, list[PageEquation]]:
-        self.has_entries = False
+        self.has_entries = False  # Whether a line has no matrix form.
         sections = {heading: self._section(lines) for heading, lines in self._headed().items()}
-        if self.has_entries and not self.speller.labels_above and not self.handout.book:
+        if self.has_entries and not self.speller.labels_above:
             self.speller.labels_above = True  # A name must look the same with its indices as without them.
             return self._sections()
         return sections
@@ -116,14 +116,15 @@ class SpelledPage:
 
     def _sides(self, symbol: Node, formula: Node, index: bool) -> tuple[str, str]:
         has_stack = isinstance(self.speller, Latex) and any(each.ndim > 2 for each in walk([formula]))
+        self.has_entries |= has_stack
         self.speller.by_entry = index = index or has_stack  # A book has no signs for stacks of matrices.
         if index:
-            self.has_entries = True
             indices, _, value = self.indexer(formula)
             return self.speller.entry(symbol, indices).text, value.text
         try:
             return self.speller.source(symbol), self.speller.source(formula)
         except NeedsIndices:
+            self.has_entries = True
             return self._sides(symbol, formula, index=True)
 
     def _by_entry(self, line: Line) -> bool:
@@ -138,12 +139,12 @@ class SpelledPage:
             yield PageEquation("" if again == left else again, short, reason=(line.short_reason,))
 
     def _reason(self, line: Line) -> Note:
-        self.speller.by_entry = False
+        by_entry, self.speller.by_entry = self.speller.by_entry, False
         through = ", ".join(self.speller.symbol(name).text for name in line.through)
         note = ["from ", through, ": "] if through else [""]
         for part in line.reason:
             if isinstance(part, str):
-                note[-1] += part
+                note[-1] += part.replace(", transposed", "") if by_entry else part
                 continue
             try:
                 note += [self.speller.source(part), ""]

@@ -25,6 +25,7 @@ _PREAMBLE = r"""\documentclass[11pt,fleqn]{article}
 _LEFT, _RIGHT, _WIDE, _SPAN, _NAMES, _SHAPE = 0.2, 0.66, 0.72, 0.16, 0.6, 0.25  # Shares of the line's width.
 _WIDEST_GLYPHS_IN_A_LINE, _GLYPHS_IN_A_LINE, _GLYPHS_IN_A_FULL_LINE = 40, 56, 80
 _GLYPHS_TOO_SMALL_TO_READ = 100  # Once their row is shrunk to fit.
+_ROWS_KEPT_TOGETHER = 4
 _LONGEST_REASON = 72  # Glyphs.
 _NO_GLYPH = re.compile(r"\\(left|right|frac|mathrm|mathbf|boldsymbol|operatorname|begin{\w+}|end{\w+}|[,!])|[\s{}^_]")
 _TOKEN = re.compile(r" [-+] | \\odot |\\[a-zA-Z]+|.")
@@ -136,6 +137,12 @@ def _joined(rows: Iterable[str]) -> str:
     return _BREAK.join(f"  {row}" for row in rows).replace(f"{_BREAK}  &= ", " \\\\*\n  &= ")
 
 
+def _together(rows: Iterable[str]) -> str:
+    """A short section stays on one page."""
+    rows = list(rows)
+    return _joined(rows).replace(_BREAK, " \\\\*\n") if len(rows) <= _ROWS_KEPT_TOGETHER else _joined(rows)
+
+
 def _aligned(body: str) -> str:
     return f"\\begin{{align*}}\n{body}\n\\end{{align*}}\n"
 
@@ -177,7 +184,7 @@ def as_document(handout: Handout, index: bool) -> str:
         if definitions := [f"${_fitted(each, _RIGHT)}$" for each in page.definitions(heading)]:
             has_more = not handout.book and len(page.page.deltas) > len(definitions)
             parts.append(rf"\quad Here {', '.join(definitions)}{', and so on' if has_more else ''}.")
-        parts.append(_aligned(_joined(_rows(equations, _fitted, " \\\\*[-3pt]\n"))))
+        parts.append(_aligned(_together(_rows(equations, _fitted, " \\\\*[-3pt]\n"))))
     if shapes := page.shapes():
         table = _joined(f"{_fitted(names, _NAMES)} &: {_fitted(shape, _SHAPE)}" for names, shape in shapes)
         parts += [r"\heading{Shapes}", r"\quad A gradient has the shape of its value.", _aligned(table)]

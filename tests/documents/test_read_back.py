@@ -89,6 +89,11 @@ def smooth_maximum(z):
     return np.mean(special.logsumexp(z, axis=1))
 
 
+def gru(x, h, U, W):
+    r = special.expit(U @ x + W @ h)
+    return (1 - r) * h + r * np.tanh(U @ x + W @ (r * h))
+
+
 LSTM = {"x": "n d", "h": "n m", "c": "n m", "W": "d+m 4*m"}
 
 
@@ -113,6 +118,9 @@ def test_a_page_with_joined_vectors_is_proved_entry_by_entry_and_a_wrong_shift_i
         (roughness, {"x": "n"}, {"notation": "bishop"}),
         (gaussian, {"x": "d", "S": "spd: d d"}, {}),
         (smooth_maximum, {"z": "n k"}, {"notation": "bishop"}),
+        (gru, {"x": "d", "h": "m", "U": "m d", "W": "m m"}, {"notation": "bishop"}),
+        (lambda x: x[::-1] * x, {"x": "n"}, {}),
+        (lambda a: np.sum(special.gammaln(a)), {"a": "positive: k"}, {}),
         (layers.gelu, layers.INPUTS[layers.gelu], {}),
         (layers.masked_heads, layers.INPUTS[layers.masked_heads], {}),
     ],

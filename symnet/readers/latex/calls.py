@@ -16,7 +16,7 @@ from symnet.readers.latex import syntax
 from symnet.readers.latex.arithmetic import MATRIX, as_array, entrywise, is_square, on_square
 from symnet.readers.latex.lexicon import is_loss_letter
 from symnet.readers.latex.scope import Scope
-from symnet.readers.latex.section import Definition, Doubt
+from symnet.readers.latex.section import GAMMA, Definition, Doubt
 from symnet.readers.latex.spelling import in_tex, spell
 from symnet.readers.latex.standard import ENTRYWISE
 from symnet.readers.latex.syntax import FunctionCall, IndexedName, Name, Standard, Tree
@@ -53,6 +53,9 @@ def standard(scope: Scope, tree: Standard) -> IndexedValue:
         case Standard("log", (Standard("bars", (Standard("det", (matrix,)),)),), 0):
             if (value := scope.value(matrix)).axes == MATRIX:
                 return on_square(scope, matrices.logdet, value)
+        case Standard("log", (FunctionCall(head, arguments, 0),), 0) if scope.reading.facts.get(head.name) == GAMMA:
+            scope.reading.assume(f"`{head.name}` is the gamma function")
+            return standard(scope, scope.made((tree, "gammaln"), Standard("gammaln", arguments)))
     values = [scope.value(each) for each in tree.arguments]
     if tree.function in ENTRYWISE and len(values) == 1:
         form = ENTRYWISE[tree.function](_X)

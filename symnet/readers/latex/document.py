@@ -22,7 +22,7 @@ from symnet.readers.latex.prose import (
     said_of,
 )
 from symnet.readers.latex.roles import Roles
-from symnet.readers.latex.section import Fact, Layout, Section, Shape
+from symnet.readers.latex.section import GAMMA, Fact, Layout, Section, Shape
 from symnet.readers.latex.spelling import spell
 from symnet.readers.latex.stamps import drop_stamps
 from symnet.readers.latex.standard import function_named
@@ -329,3 +329,5 @@ def _add_prose(section: Section, statements: Sequence[Statement]) -> None:
             section.dependences.add((name.family, following.family))
     if Name("σ") in functions and section.hinted & set(FUNCTION_FACTS) == {"sigmoid"}:
         section.said.setdefault(Name("σ"), Fact("sigmoid"))
+    if Name("Γ") in functions:
+        section.said |= {Name("Γ"): GAMMA} | ({Name("ψ"): Fact("digamma")} if Name("ψ") in functions else {})

@@ -43,7 +43,7 @@ _OFFSET = re.compile(r"([^-+\d(][^-+]*)([-+]\d{1,2})?")
 _MAY_BE_INDEX = re.compile(r"[a-dh-np-wyα-ω]'*|[ijkyt]_\w")
 _COUNTERS = frozenset("ijklmpqrs")
 _NUMBER_OF_LAYERS = "n_l"  # As a script, it is the last layer.
-_FUNCTION_LETTERS = frozenset("fghσφψ")
+_FUNCTION_LETTERS = frozenset("fghσφψΓ")
 _GATE = FunctionCall | Standard | Span
 _LOSS_NAMES = frozenset("L J C E ℓ l loss cost error".split())
 

@@ -1,7 +1,7 @@
 """The value of each kind of tree."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
@@ -172,6 +172,8 @@ def _reshaped(scope: Scope, tree: s.Standard) -> IndexedValue:
         if (needed := sympy.cancel(count * size / sympy.prod(shape))).is_integer:
             scope.sizes.meet(size, canonical_size(needed))
     node = scope.sizes.value(value).laid_out([*positions(value), *value.axes])
+    if sympy.expand(sympy.prod(node.shape) - count) != 0:
+        raise Misshapen(f"`{spell(tree)}` changes the number of entries", is_certain=False)
     return _shaped(scope, tree.arguments[1:], lambda shape: build.reshape(node, shape))
 
 
@@ -202,11 +204,21 @@ def truth(scope: Scope, tree: s.Test) -> IndexedValue:
         if scope.sizes.counts_from_zero:
             raise Unread(f"`{spell(tree)}` compares indices that may not start alike")
         return scope.sizes.entrywise(_TESTS[tree.relations[0]], places)
-    if any(index and index[0] != "y" for index in indices):
-        raise Unread(f"symnet has no rule for the condition `{spell(tree)}` on an index")
+    if counters := {x.name: index for x in s.entries(tree) if (index := _index(scope, x)) and index[0] != "y"}:
+        scope = _counting(scope, tree, counters)
     values = [scope.value(each) for each in tree.operands]
     tests = [entrywise(scope, _TESTS[sign], values[i : i + 2], tree) for i, sign in enumerate(tree.relations)]
     return tests[0] if len(tests) == 1 else entrywise(scope, operator.mul, tests[:2], tree)
+
+
+def _counting(scope: Scope, tree: s.Test, counters: Mapping[Name, str]) -> Scope:
+    """Within a condition such as `i + j = n`, each index is a number."""
+    if scope.sizes.counts_from_zero or scope.leads or not scope.section.writes_sums:
+        raise Unread(f"symnet has no rule for the condition `{spell(tree)}` on an index")
+    scope.reading.note("indices count from 1")
+    scope.reading.doubts.append(Doubt(f"the indices in `{spell(tree)}` may not count from 1"))
+    places = {index: build.positions(constant(0), scope.sizes.any_size((tree, index))) for index in counters.values()}
+    return scope.binding({name: IndexedValue(places[index] + 1, (index,)) for name, index in counters.items()})
 
 
 def _cases(scope: Scope, tree: s.Cases) -> IndexedValue:
@@ -292,7 +304,7 @@ def _concatenated(parts: Sequence[IndexedValue], along: Label) -> IndexedValue:
 def _summation(scope: Scope, tree: s.Summation) -> IndexedValue:
     if tree.index in scope.section.step_letters:
         return _sum_over_steps(scope, tree, StepIndex(str(tree.index), 0))
-    operands = {x for each in s.subtrees(tree) if isinstance(each, s.Test) for x in each.operands}
+    operands = {x for each in s.subtrees(tree) if isinstance(each, s.Test) for x in s.entries(each)}
     if any(x.name == Name(str(tree.index)) and not x.indices and x not in operands for x in s.values_in(tree.body)):
         raise Unread(f"the index `{tree.index}` is used as a number")
     value = scope.value(tree.body)

@@ -31,6 +31,9 @@ class Fact(NamedTuple):
     axis: int = -1
 
 
+GAMMA = Fact("gammafunction")
+
+
 class Shape(NamedTuple):
     """The sizes that are declared for `name` with so many `indices`."""
 
