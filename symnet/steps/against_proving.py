@@ -26,7 +26,7 @@ from symnet.steps.pairing import (
 from symnet.steps.same_examples import first_inputs, tables_of
 from symnet.steps.tails import find_tails
 from symnet.steps.targets import has_bits_for_signs, has_one_target, has_signs_for_bits, overwrites_its_targets
-from symnet.steps.updates import SUMS, is_plain_scalar, is_product, linear_parts, passed_on, viewed
+from symnet.steps.updates import SUMS, Where, is_plain_scalar, is_product, linear_parts, passed_on, viewed
 
 _ENOUGH_STEPS = 3  # To tell what every step does from what the first does.
 _CONVERGED = 1e-2  # Of the first gradient.
@@ -133,7 +133,8 @@ def _forgets_its_state(run: WeightHistory) -> Undecided | None:
         for user, value in (pair for pair in operands if pair[1].function is f.MULTIPLY):
             for state, share in (value.args, value.args[::-1]):
                 is_state = is_constant(state) or is_plain_scalar(state) and state.name and user.function in SUMS
-                if is_state and not state.number().any() and not share.shape and 0 < share.number() < 1:
+                is_share = is_plain_scalar(share) and share not in step.earlier and 0 < share.number() < 1
+                if is_state and is_share and not state.number().any() and state not in step.forward:
                     return value
         return None
 
@@ -144,11 +145,13 @@ def _forgets_its_state(run: WeightHistory) -> Undecided | None:
 
 def _ignores_its_state(run: WeightHistory) -> Undecided | None:
     """`v = 0.9 * v + g`, and then `w -= rate * g`."""
-    step = run.steps[-1]
-    if not step.previous:
+    last = run.steps[-1]
+    if not (step := last.previous) or not step.previous:
         return None
+    start = min(old.serial for old in step.olds)
+    used = set(walk(last.news, Where(lambda value: value.serial < start)))  # Lion's state serves the next step.
     shapes, gradients = {extent(old) for old in step.olds}, downstream(step.errors, step.region.moving)
-    unused = (each for each in _during(step) if each.function in SUMS and each not in step.region.reads)
+    unused = (each for each in _during(step) if each.function in SUMS and each not in used)
     for value in (each for each in unused if each.name and extent(each) in shapes):
         for kept, fed in (value.args, value.args[::-1]):
             state = unscaled(kept) if kept.shape else next((arg for arg in kept.args if arg.site == value.site), kept)

@@ -7,9 +7,9 @@ import numpy as np
 from symnet.errors import Undecided
 from symnet.kernel.graph.values import Array
 from symnet.kernel.trace.record import Value
-from symnet.steps.flow import depends_on, is_constant
+from symnet.steps.flow import depends_on, is_constant, rearranged
 from symnet.steps.history import Step, WeightHistory
-from symnet.steps.updates import SUMS, viewed
+from symnet.steps.updates import SUMS
 
 _ENOUGH_STEPS = 3
 
@@ -55,4 +55,6 @@ def _is_kept(before: list[Value], after: list[Value]) -> bool:
     if not before or [each.dimensions for each in before] != [each.dimensions for each in after]:
         return False
     filled = [(a, b) for a, b in zip(before, after) if a is not b and _entries(a).any()]
-    return all(depends_on(b, viewed(a)) and b.site == a.site and (_entries(b) >= _entries(a)).all() for a, b in filled)
+    return all(
+        depends_on(b, rearranged(a)) and b.site == a.site and (_entries(b) >= _entries(a)).all() for a, b in filled
+    )

@@ -12,10 +12,10 @@ from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Constant, Leaf, Slice
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Escape, Trace, Value
-from symnet.steps.flow import extent, is_alike, is_square, side_by_side, signature
+from symnet.steps.flow import downstream, extent, is_alike, is_square, side_by_side, signature
 from symnet.steps.history import Step, WeightHistory
 from symnet.steps.reading import LiftedStep
-from symnet.steps.tails import find_tails
+from symnet.steps.tails import find_tails, is_entrywise
 from symnet.steps.updates import SCALINGS, Where, is_plain_scalar, is_product, is_view
 
 _NUDGE = 1e-5
@@ -59,7 +59,7 @@ def _falls_to_zero(a: Value, b: Value, step: Step) -> bool:
 
 @lru_cache(maxsize=64)
 def rates_of(step: Step) -> set[Value]:
-    """The scalars that multiply a whole change of an array, and their factors."""
+    """The scalars that multiply a gradient, and their factors. A decay or a momentum, which may be 0, is none."""
     tails = (tail for old, tail in zip(step.olds, find_tails(step, step.news)) if old.shape or len(step.olds) > 1)
     start = min(old.serial for old in step.olds)
 
@@ -68,11 +68,18 @@ def rates_of(step: Step) -> set[Value]:
         return not is_factored or value in step.forward or bool(value.shape) and value.serial < start
 
     # `rate * X.T @ delta` scales the data first.
-    factors = walk((arg for tail in tails for value in tail for arg in (value, *value.args)), Where(is_end))
+    changes = _from_gradients(step).intersection(arg for tail in tails for each in tail for arg in (each, *each.args))
+    factors = walk(changes, Where(is_end))
     factors = [value for value in factors if not is_end(value)]
     operands = {arg for value in factors if value.function is f.MULTIPLY for arg in value.args}
     operands.update(value.args[0] for value in factors if value.function is f.DIVIDE and value.shape)  # `rate / root`
     return {each for each in operands if not each.shape and each not in step.region.reads}
+
+
+def _from_gradients(step: Step) -> set[Value]:
+    moving = step.region.moving
+    errors = [each.error for each in step.meetings] or [each for each in moving if not is_entrywise(each)]
+    return downstream(errors, moving) if errors else set(moving)
 
 
 def has_zero_rate(step: Step) -> bool:

@@ -178,3 +178,10 @@ def test_a_clip_that_every_step_reaches_hides_no_wrong_rate(clipped):
     text = loop(f"n = np.linalg.norm(g); if n > 0.001: g = {clipped}; P[i] -= 0.01 * g")
     assert set(verdicts(text).values()) == {"proved"}
     assert "scaled" in verdicts(text.replace("-= 0.01", "-= (0.01 if i else 0.1)")).values()
+
+
+def test_a_decay_of_zero_hides_no_later_step_that_climbs():
+    update = "g = g + lam * P[i]; " + ADAM.replace("0.01 * (M", "rate * (M")
+    text = loop(update, "rate = 0.01 if t < 500 else -0.01").replace("for t in", "lam = 0.0\nfor t in")
+    assert refuted(text) == EVERY
+    assert check(text.replace("-0.01", "0.001")).verdict == "proved"
