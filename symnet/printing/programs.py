@@ -70,6 +70,8 @@ def _setup(
     if program.model.upstream:
         raise InputError("a training program needs a loss, but this function returns an array")
     program.require_weights("a training program")
+    if unfit := [name for x, name in program.arguments.items() if x.shape and program.kind(x) not in draws]:
+        raise InputError(f"a training program cannot make up the symmetric matrix `{unfit[0]}`; leave out `standalone`")
     names = program.arguments
     tables = {x: program.namer.take(f"{names[x]}_all") if program.is_online else names[x] for x in program.data}
     numbers = {**program.own_sizes(), program.rate: _RATE, **{names[x]: _SETTING for x in program.settings}}

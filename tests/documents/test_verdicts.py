@@ -43,6 +43,9 @@ PAIRS = {
     "a warning": (r"$L = a^2 b$. \[ ∂L / ∂a \neq b \] \[ ∂L / ∂a = @ a b \]", "2", "3"),
     "a comparison that is skipped": ("$L = a^2 b$. % symnet: skip\n" + r"\[ a < b \] \[ ∂L / ∂a = @ a b \]", "2", "3"),
     "any function at two points": (r"$F(x) = \ell(x, y)$. \[ \frac{d}{da} F(a) = \frac{d}{d@} F(@) \]", "a", "b"),
+    "a sum over ℓ": (r"$u_i = \sum_\ell w_{i\ell} o_\ell$. \[ \frac{∂u_i}{∂w_{i\ell}} = @ o_\ell \]", "", "2"),
+    "two names for one formula": (r"$y = a = w x$, $L = y^2$. \[ ∂L / ∂w = @ a x \]", "2", "3"),
+    "a primed update": (r"$L = w^2$. \[ (w)' = w - \eta \frac{∂L}{∂w} \] \[ ∂L / ∂w = @ w \]", "2", "3"),
     "a transposition": (SQUARE + r"$y = A x$, $L = y^T y$. \[ ∂L / ∂x = 2 @ y \]", "A^T", "A"),
     "a general layer": (LAYERS + r"\[ \delta^l = ((W^{l+1})^T \delta^{l+1}) \odot f'(@) \]", "z^l", "a^l"),
     "an outer product after a name": (LAYERS + r"\[ \nabla_{W^l} C = \delta^l (@)^T \]", "a^{l-1}", "a^l"),
@@ -340,3 +343,12 @@ def test_a_derivative_by_a_matrix_may_be_short_for_its_factor_in_the_chain_rule(
 def test_any_loss_is_one_value_before_and_after_a_sum_names_its_size():
     sides = r"\frac{∂\ell(z, y)}{∂x_i} = \sum_{j=1}^K \frac{∂\ell(z, y)}{∂z_j} W_{ji}"
     assert check(rf"$z = W x$. \[ {sides} \]").verdict == "proved"
+
+
+def test_a_variable_with_no_layer_is_at_the_layer_of_its_formula():
+    text = LAYERS + r"\[ \delta^L = \nabla_a C \odot f'(@^L) \]"
+    assert [check(text.replace("@", each)).verdict for each in "za"] == ["proved", "unknown"]
+
+
+def test_a_list_of_numbers_is_no_definition():
+    assert check(r"$x = [1.0, 2.0]$, $L = w^T x$. \[ \nabla_w L = x \]").verdict == "proved"

@@ -136,6 +136,11 @@ def test_a_training_program_needs_a_loss():
         layers.derivation(layers.gelu).numpy(standalone=True)
 
 
+def test_a_training_program_makes_up_no_symmetric_matrix():
+    with pytest.raises(symnet.InputError, match="symmetric matrix `S`"):
+        symnet.derive(lambda x, S: x @ S @ x, {"x": "d", "S": "spd: d d"}, ["x"]).numpy(standalone=True)
+
+
 def test_the_largest_entry_is_found_with_the_forward_pass_own_rounding():
     def function(x):
         return np.max(0.07 * x / len(x) * 3, axis=1)

@@ -48,6 +48,13 @@ def test_a_shape_that_would_only_broadcast_is_refused():
         layer.apply(torch.ones(3, 2), torch.ones(1, 2, requires_grad=True))
 
 
+def test_pixels_do_not_wrap_round():
+    layer = printed(symnet.derive(lambda w, x: np.sum(w * (x.astype(float) - 3) ** 2), {"w": "n", "x": "n"}, ["w"]))
+    w = torch.ones(2, requires_grad=True)
+    layer.apply(w, torch.tensor([0, 103], dtype=torch.uint8)).backward()
+    assert w.grad.tolist() == [9, 10000]
+
+
 def test_an_input_whose_gradient_was_not_derived_is_refused_rather_than_given_zero():
     layer = printed(symnet.derive(lambda x, w: x * w, {"x": "n", "w": "n"}, ["w"]))
     with pytest.raises(ValueError, match="no gradient was derived for x"):

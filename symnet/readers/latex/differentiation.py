@@ -19,10 +19,12 @@ from symnet.readers.latex.scope import Cut, Scope
 from symnet.readers.latex.section import Doubt
 from symnet.readers.latex.spelling import in_tex, spell, tex
 from symnet.readers.latex.syntax import (
+    STEP,
     Derivative,
     FunctionCall,
     IndexedName,
     Name,
+    StepIndex,
     Transposed,
     Tree,
     entries,
@@ -72,7 +74,7 @@ def _parts(scope: Scope, tree: Derivative) -> _Parts:
     variable = unbracketed(variable.inner) if isinstance(variable, Transposed) else variable
     key: Name | str
     if isinstance(variable, IndexedName):
-        key = name = scope.alias(variable)
+        key = name = _with_step(scope, scope.alias(variable))
         array, indices = scope.array(name), variable.indices
     elif free_indices(variable):
         raise Unread(f"a derivative is by `{spell(variable)}`, which is no name")
@@ -96,6 +98,20 @@ def _parts(scope: Scope, tree: Derivative) -> _Parts:
         _note_constant(scope, tree)
     _note_dependences(scope, tree, name)
     return _Parts(top, place, array, name, indices, is_transposed)
+
+
+def _with_step(scope: Scope, name: Name) -> Name:
+    """In `\\nabla_a C \\odot f'(z^L)`, an `a` that nothing introduces is the `a^L` of the formula's own layer."""
+    section, window = scope.section, scope.reading.window
+    if not window or not window.anchor or name != Name(name.base) or name in scope.bound:
+        return name
+    staged = name._replace(upper=(STEP,), step=scope.step or StepIndex(window.anchor, 0))
+    is_introduced = section.definition(name) or section.shape(name) or section.is_used(name)
+    if is_introduced or not (section.definition(staged) or section.is_used(staged)):
+        return name
+    scope.reading.note(f"`{name}` is `{staged}`")
+    scope.reading.doubts.append(Doubt(f"`{name}` is taken for `{staged}`; if it is that, write it so"))
+    return staged
 
 
 def _renamed(scope: Scope, variable: IndexedName) -> IndexedName | None:

@@ -13,6 +13,7 @@ from symnet.readers.latex.syntax import (
     IndexedName,
     Name,
     Numeral,
+    Standard,
     Subscripted,
     Summands,
     Summation,
@@ -82,6 +83,8 @@ def is_zero(side: Side) -> bool:
 
 def is_update(sides: Sequence[Side]) -> bool:
     left, right = sides[0].formula, sides[1].formula
+    if isinstance(left, Standard) and left.function == "primed":  # The new value, as in `(w)' = w - g`.
+        left = left.arguments[0]
     if not isinstance(left, IndexedName) or not isinstance(right, Tree):
         return False
     inside = {each for derivative in derivatives(right) for each in entries(derivative)}

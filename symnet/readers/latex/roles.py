@@ -53,6 +53,7 @@ from symnet.readers.latex.typography import SET_TO
 
 _PROBABILITY = re.compile(r"(p|P|Pr|\\Pr|\\mathbb\{P\})(_\w)?\([^()]*[|=][^()]*\)")
 _ONE_HOT = re.compile(r"one-?hot\([^()]*(\(\w+\)[^()]*)?\)|\[([a-z]{2,}[^][=]*=[a-z]|[^][=]*=[a-z]-1)\]", re.IGNORECASE)
+_NUMBERS = re.compile(r"[(\[][-\d.]+(,[-\d.]+)+[])](\^\{?[T⊤]\}?)?")
 _SUPPOSES = re.compile(r"\b(if|when|whenever|unless|case)\b")
 _REQUIRES = re.compile(
     r"\b(if|when|whenever|unless|case|suppos\w+|assum\w+|constrain\w+|subject to|such that|requir\w+|want|solv\w+"
@@ -272,7 +273,7 @@ class Roles:
         is_conditional = bool(self._where(statement, following))
         if is_start and not is_conditional:
             sides = self._without_first_link(statement, sides)
-            if len(sides) > 1 and self._gives_function(sides):
+            if len(sides) > 1 and (self._gives_function(sides) or self._gives_value(statement, sides)):
                 sides = self._without_first_link(statement, sides)
         if len(sides) > 1 and not is_conditional and self._is_to_solve(statement, following):
             sides = self._without_zero(sides)
@@ -311,6 +312,14 @@ class Roles:
         if not target or not target.parameters or self.section.definition(target.name):
             return False
         return isinstance(sides[1].formula, Tree) and is_function(replace(target, body=sides[1].formula))
+
+    def _gives_value(self, statement: Statement, sides: Sequence[Side]) -> bool:
+        """As the second link of `y = a = f(z)` does, where nothing else says what `a` is."""
+        target = target_of(sides[0].formula)
+        if not target or target.parameters or sides[0] is statement.sides[0] or has_derivative(statement.sides):
+            return False
+        is_open = target.name not in self.seen and target.name not in {each.name for each, _ in self.equations}
+        return is_open and isinstance(sides[1].formula, Tree) and self._is_new(target, sides[1])
 
     def _where(self, statement: Statement, following: Sequence[Statement]) -> tuple[Test, ...]:
         chain = statement.chain
@@ -354,6 +363,10 @@ class Roles:
             self._remark(sides[:2], "one-hot", text_of_sides(sides[:2]))
             self.section.said.setdefault(target.name, Fact("one-hot"))
             self._unsettle(names_in(sides[:2]), sides[1].line)  # The axis, and the tie to the labels, are lost.
+            return sides[1:]
+        if _NUMBERS.fullmatch(joined(statement.chain.members[1].tokens)):
+            self._remark(sides[:2], "condition", str(target.name))
+            self._unsettle(self.section.under([target.name]), sides[1].line)
             return sides[1:]
         if shows_entries(target, statement.chain):
             self._remark(sides[:2], "its entries", str(target.name))

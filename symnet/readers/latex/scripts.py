@@ -32,6 +32,7 @@ def enclosed(tokens: Sequence[Token]) -> bool:
 
 def _atoms(tokens: Sequence[Token]) -> tuple[str, ...]:
     """`ij'` is two atoms, and so is `y_ik`. Arithmetic, and a word, are one."""
+    tokens = [token._replace(text="l") if token.text == "ℓ" else token for token in tokens]
     text = joined(tokens)
     if re.search(r"[-+:=≠<>]|[a-z]{4}", text) or text in ("in", "out", "new", "old", "hid", "max", "min", "net"):
         return (text,)
