@@ -10,13 +10,15 @@ from symnet.kernel.graph.operations import Concatenate, Einsum, Slice
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Value
 from symnet.steps.cases import Case
-from symnet.steps.flow import downstream, extent, in_order, labels_in, signature
+from symnet.steps.flow import downstream, extent, in_order, labels_in, rearranged, signature
 from symnet.steps.history import Step, WeightHistory
 from symnet.steps.later_steps import has_zero_rate
 from symnet.steps.outputs import ACTIVATIONS
 from symnet.steps.reshaped_gradients import reshapes_its_gradient
 from symnet.steps.tails import find_tails
 from symnet.steps.updates import CLIPS, SUMS, Where, is_view, viewed
+
+_FEW_STEPS = 4
 
 
 def excuse_for(run: WeightHistory, case: Case) -> Undecided | None:
@@ -65,6 +67,49 @@ def _shares_its_storage(run: WeightHistory, step: Step, case: Case) -> Undecided
     others = walk([*step.region.inputs, *wholes.intersection(firsts)], step.earlier) if wholes else []
     if shared := next((value for value in others if value in wholes), None):
         return Undecided("a weight is a view of an array that the step also reads in another way", shared.site)
+    return None
+
+
+def is_cut_by_guess(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+    """Where steps update different weights, their updates alone do not show which forward pass each belongs to."""
+    ours = {version for versions in run.versions for version in versions}
+    reading = case.candidate.reading
+    sums = [each for each in reading.data.values() if each.function in SUMS and each.name and not each.shape]
+    reads_updates = not reading.optimiser.uncleared and any(each.name == each.args[0].name for each in sums)
+    # As in a dict with a number for each word, of which an example has some.
+    if not any(old.shape for old in step.olds) and (run.other_steps or reads_updates):
+        reason = "each step updates other weights, and symnet cannot tell where one ends and the next begins"
+        return Undecided(reason, step.news[0].site)
+    errors = [error for each in run.other_steps if each.number < step.number for error in each.errors]
+    values = (each for each in run.trace.values[: step.news[-1].serial] if each not in step.others and each not in ours)
+    summed = downstream(errors, values) - step.forward if errors else set()
+    if value := next(filter(summed.__contains__, reading.data.values()), None):
+        return Undecided("this step applies what was summed in steps that updated other weights", value.site)
+    return None
+
+
+def _keeps_its_history(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+    """`W[k + 1] = W[k] - rate * g`, where each step reads the row that the last one wrote."""
+
+    def written(each: Step, i: int) -> list[Value]:
+        parts = each.news[i].args if isinstance(each.news[i].op, Concatenate) else ()
+        return [part for part in map(rearranged, parts) if part.function in SUMS and part in each.region.reads]
+
+    pairs = [(each.previous, each) for each in run.steps[:_FEW_STEPS] if each.previous]
+    for i, new in enumerate(step.news):
+        rows = [(written(before, i), written(after, i)) for before, after in pairs]
+        is_handed_on = all(len(a) == len(b) == 1 and _are_close(a[0], b[0].args[0]) for a, b in rows)
+        if rows and is_handed_on and len({each.news[i].args[0].dimensions for pair in pairs for each in pair}) > 1:
+            return Undecided("each step writes this weight to another row, which symnet cannot follow", new.site)
+    return None
+
+
+def _loss_has_other_weights(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+    """`r -= X @ move` keeps a residual up to date. That looks like the weight, and `w` like something else."""
+    if (objective := case.candidate.objective) and not step.meetings:
+        sums = (each for each in objective.part.moving if each.function in SUMS and each.shape and each.name)
+        if moved := next((v for v in sums if v.name == v.args[0].name and v.args[0] not in step.earlier), None):
+            return Undecided("the loss reads this, which training changes in a way symnet cannot follow", moved.site)
     return None
 
 
@@ -204,6 +249,9 @@ _SIGNS: list[Callable[[WeightHistory, Step, Case], Undecided | None]] = [
     _undoes_a_step,
     _has_memory,
     _shares_its_storage,
+    is_cut_by_guess,
+    _keeps_its_history,
+    _loss_has_other_weights,
     _has_stray_state,
     _takes_turns,
     _takes_entries_in_turns,

@@ -6,6 +6,7 @@ known by what they do to some numbers, so any spelling will do.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 import numpy as np
 
@@ -41,8 +42,10 @@ _MASKED = "a fixed mask keeps some weights as they are: the verdict is on the gr
 _RATES = "each entry has a rate of its own: the verdict is on the gradient before those"
 _NOISE = "noise is added to the gradient: the verdict is on the step without it"
 _RATE = "the rate depends on the loss: the verdict is on the step without that factor"
+_SEARCHED = "the rate depends on the gradient: the verdict is on the step without that factor"
 _KINKS = frozenset({*CLIPS, *f.TESTS, f.WHERE})
 _PROBES = np.concatenate([sign * np.logspace(-12, 12, 97) for sign in (1, -1)])
+_DRAWS = 12
 _LONGEST_CLIP = 10  # Operations.
 
 
@@ -64,15 +67,22 @@ class Around:
         self.notes[note] = None
 
 
-def find_around(step: Step, is_lenient: bool) -> Around:
-    """A clipped output error may be Huber's loss, and a factor or a mask part of the gradient.
+class Leniency(Enum):
+    """How much is left out, in the order in which the readings are tried."""
 
-    So those are left out only by the lenient reading, which is tried second.
-    """
+    STRICT = auto()  # Clips and norms of gradients.
+    LENIENT = auto()  # Also a clipped error, which may be Huber's loss, and factors that may be part of the gradient.
+    LITERAL = auto()  # Nothing before the projection: what looks like a gradient's clip may be its loss's slope.
+
+
+def find_around(step: Step, leniency: Leniency) -> Around:
+    is_lenient = leniency is Leniency.LENIENT
     news = [_before_projection(step, new) for new in step.news]
     found = Around(news, find_tails(step, news))
     if news != step.news:
         found.notes[_PROJECTED] = None
+    if leniency is Leniency.LITERAL:
+        return found
     if is_lenient and (undecayed := list(map(_before_decay, news))) != news:
         found = Around(undecayed, find_tails(step, undecayed), notes={**found.notes, _DECAYED: None})
     _skip_clips(step, found, is_lenient)
@@ -163,16 +173,34 @@ def _skip_factors(step: Step, found: Around, is_lenient: bool) -> None:
             if _spoils(value, kept, factor, step):
                 continue
             if _is_norm_of(factor, kept, step):
-                found.skip(value, kept, _NORMALISED)
+                found.skip(*_without_norm(value, kept, factor, step), _NORMALISED)
                 if _has_bound(kept, factor):
                     found.skip(kept, unscaled(kept), _NORMALISED)
                 elif not (factor.function is f.DIVIDE and _has_bound(factor, factor.args[1])):
                     own.update(_unclipped(factor))
             elif is_lenient and _is_like_loss(factor, step) and not _is_like_loss(kept, step):
-                found.skip(value, kept, _RATE)
+                found.skip(*_without_norm(value, kept, factor, step), _RATE)
+                own.update(_unclipped(factor))
+            elif is_lenient and _is_searched_rate(factor, kept, step):
+                found.skip(value, kept, _SEARCHED)
                 own.update(_unclipped(factor))
     shared = set.intersection(*factors)
     found.rescaled = {i for i, own in enumerate(factors) if own and not shared}
+
+
+def _without_norm(product: Value, kept: Value, factor: Value, step: Step) -> tuple[Value, Value]:
+    """What to leave out, and what stands for it. The `n` of `g / (n * norm)` stays."""
+    numbers = [arg for arg in factor.args if arg not in step.region.reads] if factor.function is f.MULTIPLY else []
+    return (factor, numbers[0]) if numbers and product.function is f.DIVIDE else (product, kept)
+
+
+def _is_searched_rate(factor: Value, gradient: Value, step: Step) -> bool:
+    """`g @ g / (g @ H @ g)`, which is positive whatever the gradient is."""
+    if extent(factor) or not extent(gradient) or gradient in step.forward or not depends_on(factor, gradient):
+        return False
+    after, rng = downstream([gradient], step.region.moving), np.random.default_rng(0)
+    draws = (rng.standard_normal(gradient.dimensions) for _ in range(_DRAWS))
+    return all((replay([factor], {gradient: sign * each}, after)[0] > 0).all() for each in draws for sign in (1, -1))
 
 
 def _spoils(product: Value, kept: Value, factor: Value, step: Step) -> bool:

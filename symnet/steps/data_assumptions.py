@@ -40,7 +40,7 @@ def find_facts(reading: LiftedStep, feeds: Sequence[Mapping[str, Value]]) -> lis
     leaves = {name: leaf for name, leaf in leaves.items() if isinstance(leaf.op, Leaf)}
     values = {name: [feed[name] for feed in feeds if name in feed] or [reading.data[name]] for name in leaves}
     seen = {name: [as_floats(value) for value in each] for name, each in values.items()}
-    found = [*_relations(leaves, seen), *_entries(leaves, values), *_scalar_targets(reading, seen)]
+    found = [*_relations(leaves, seen), *_entries(leaves, values), *_scalar_targets(reading, seen), *_sides(reading)]
     tested = {_tested(each.args[0]) for each in reading.lifted.nodes.values() if each.function is f.WHERE}
     features = set(walk(output for output, _ in reading.pairs)) or set(leaves.values())
     for name, leaf in leaves.items():
@@ -192,6 +192,17 @@ def _entries(leaves: dict[str, Node], values: dict[str, list[Value]]) -> Iterato
 
 def _entry(row: str, at: int, inputs: Callable[[str], Node]) -> Node:
     return build.reshape(build.section(inputs(row), 0, at, at + 1), ())
+
+
+def _sides(reading: LiftedStep) -> Iterator[DataFact]:
+    """Under `if t == 1:`, a label is known. The other side makes a step of its own."""
+    labels = {each: name for name, each in reading.data.items() if not each.shape and abs(each.number()) in (0, 1)}
+    escapes = reading.step.olds[0].trace.escapes if labels else []
+    tested = walk((each.value for each in escapes if each.kind == "branch"), reading.step.earlier.union(labels))
+    for label in filter(labels.__contains__, tested):
+        number = float(label.number())
+        sentence = f"{{}} is {number:g} on this side of the branch"
+        yield DataFact(labels[label], lambda inputs, number=number: constant(exact(number)), sentence)  # type: ignore[misc]
 
 
 def _scalar_targets(reading: LiftedStep, seen: dict[str, list[Array]]) -> Iterator[DataFact]:

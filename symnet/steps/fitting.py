@@ -22,6 +22,7 @@ from symnet.steps.data_assumptions import DataFact, find_facts
 from symnet.steps.decay import decays
 from symnet.steps.flow import as_floats, depends_on, extent, replay
 from symnet.steps.history import Step, WeightHistory
+from symnet.steps.late_terms import regrouped_meetings
 from symnet.steps.later_steps import repetition
 from symnet.steps.names import Names
 from symnet.steps.objectives import Objective, Objectives
@@ -36,6 +37,7 @@ from symnet.steps.same_examples import (
     has_same_targets,
     is_attached,
     is_precomputed,
+    meetings_at_weights,
     other_pairs,
     other_terms,
 )
@@ -381,12 +383,14 @@ def _may_be_climbed(candidate: Candidate, verb: str) -> Undecided | None:
 
 def _meetings(step: Step, attached: Sequence[Objective]) -> Sequence[OutputAndTarget]:
     """The step's outputs, unless it takes its error too early: from a sum whose activation the loss reads."""
+    if regrouped := regrouped_meetings(step):
+        return regrouped
     if len(step.meetings) != 1:
         return step.meetings
     ours = step.meetings[0]
     for objective in attached:
         if is_precomputed(ours.target, objective):
-            return objective.meetings
+            return meetings_at_weights(objective, step)
         for theirs in objective.meetings:
             is_later = theirs.output is not ours.output and ours.output in objective.part.reads
             is_same_target = np.array_equal(theirs.target.number(), ours.target.number())

@@ -24,7 +24,7 @@ from symnet.kernel.optimisers import (
     identify_linear,
 )
 from symnet.kernel.trace.record import Value
-from symnet.steps.around_update import Around, find_around
+from symnet.steps.around_update import Around, Leniency, find_around
 from symnet.steps.flow import depends_on, extent, in_order
 from symnet.steps.history import Step, WeightHistory
 from symnet.steps.recurrences import Formula, RecurrenceReader, Update
@@ -47,7 +47,7 @@ class StepOptimiser:
     skipped: dict[Value, Value]
     rescaled: set[int]
     notes: dict[str, None]
-    is_lenient: bool
+    leniency: Leniency
     names: dict[int, str] = field(default_factory=dict)
     fed: dict[int, tuple[Value, int]] = field(default_factory=dict)
     paces: dict[int, float] = field(default_factory=dict)
@@ -77,18 +77,21 @@ class Optimisers:
         self.shown_by = cache(self._shown_by)
         self.of = cache(self._of)
 
-    def _update(self, step: Step, i: int, is_lenient: bool) -> Update:
-        return Update(step, i, self.around(step, is_lenient))
+    def _update(self, step: Step, i: int, leniency: Leniency) -> Update:
+        return Update(step, i, self.around(step, leniency))
 
     def _shown_by(self, step: Step) -> Step | None:
         """If some weight's state is still zeros, which hides the optimiser: a later step of that line that shows it."""
-        stateless = [i for i in range(len(step.olds)) if not self.update(step, i, False).kept]
+        stateless = [i for i in range(len(step.olds)) if not self.update(step, i, Leniency.STRICT).kept]
         after = [other for other in self.history.steps if other is not step and other.previous][:2]
         if following := self.history.after(step):
             after.insert(0, following)
 
         def shows(other: Step) -> bool:
-            return any(self.update(other, i, False).kept and other.news[i].site == step.news[i].site for i in stateless)
+            return any(
+                self.update(other, i, Leniency.STRICT).kept and other.news[i].site == step.news[i].site
+                for i in stateless
+            )
 
         return next(filter(shows, after), None)
 
@@ -98,31 +101,31 @@ class Optimisers:
         return later is not None and self._code(step) == self._code(later)
 
     def _code(self, step: Step) -> set[object]:
-        values = set(step.region.moving).difference(*self.around(step, False).tails)
+        values = set(step.region.moving).difference(*self.around(step, Leniency.STRICT).tails)
         return {(value.site, value.function) for value in values if not is_renaming(value)}
 
-    def _of(self, step: Step, is_lenient: bool) -> StepOptimiser:
+    def _of(self, step: Step, leniency: Leniency) -> StepOptimiser:
         if step.handed:
-            return StepOptimiser(list(step.news), {}, set(), {}, is_lenient, fed={0: (step.handed.gradient, 1)})
-        around = self.around(step, is_lenient)
-        found = StepOptimiser(around.news, dict(around.skipped), set(around.rescaled), dict(around.notes), is_lenient)
-        updates = [self.update(step, i, is_lenient) for i in range(len(step.olds))]
+            return StepOptimiser(list(step.news), {}, set(), {}, leniency, fed={0: (step.handed.gradient, 1)})
+        around = self.around(step, leniency)
+        found = StepOptimiser(around.news, dict(around.skipped), set(around.rescaled), dict(around.notes), leniency)
+        updates = [self.update(step, i, leniency) for i in range(len(step.olds))]
         shifts = _shifts(step, around, updates)
         for i, update in enumerate(updates):
             found.names[i] = DESCENT
-            if not update.kept and (later := self.shown_by(step)) and self.update(later, i, is_lenient).kept:
-                _add_from_rest(found, i, update, self.of(later, is_lenient))
+            if not update.kept and (later := self.shown_by(step)) and self.update(later, i, leniency).kept:
+                _add_from_rest(found, i, update, self.of(later, leniency))
             elif update.kept or update.is_adaptive:
-                self._add(found, i, update, shifts.get(update.old), is_lenient)
+                self._add(found, i, update, shifts.get(update.old), leniency)
         found.doubt = found.doubt or _uneven_pace(found)
         if not found.uncleared:
             found.resting.update(shift.args[1] for shift in shifts.values())
         return found
 
-    def _reader(self, i: int, update: Update, is_lenient: bool) -> RecurrenceReader | None:
+    def _reader(self, i: int, update: Update, leniency: Leniency) -> RecurrenceReader | None:
         """None if no next step shows what this one leaves."""
         after = self.history.after(update.step)
-        following = self.update(after, i, is_lenient) if after else None
+        following = self.update(after, i, leniency) if after else None
         if update.kept and not (
             following and following.shape == update.shape and len(following.states) == len(update.states)
         ):
@@ -130,15 +133,15 @@ class Optimisers:
         return RecurrenceReader(self.history, update, following, self._start(i, update.step))
 
     def _start(self, i: int, step: Step) -> Step:
-        while step.previous and self.update(step, i, False).kept:
+        while step.previous and self.update(step, i, Leniency.STRICT).kept:
             step = step.previous
         return step
 
-    def _add(self, found: StepOptimiser, i: int, update: Update, shift: Value | None, is_lenient: bool) -> None:
+    def _add(self, found: StepOptimiser, i: int, update: Update, shift: Value | None, leniency: Leniency) -> None:
         """The last step of a stretch is the same code as an earlier one, which shows the recurrence."""
-        alike = (self.update(step, i, is_lenient) for step in reversed(self.history.steps))
+        alike = (self.update(step, i, leniency) for step in reversed(self.history.steps))
         readers = (
-            self._reader(i, each, is_lenient) for each in itertools.chain([update], alike) if each.shape == update.shape
+            self._reader(i, each, leniency) for each in itertools.chain([update], alike) if each.shape == update.shape
         )
         if (reader := next(filter(None, readers), None)) is None:
             raise Undecided("the step reads earlier steps, and the program takes too few to show how", update.new.site)
@@ -163,7 +166,7 @@ class Optimisers:
             found.names[i], found.gains[i] = answer.name, answer.gain
             found.decays_apart |= answer.decays_apart
             if shift and reader.update is not update:
-                found.names[i] = self.of(reader.step, is_lenient).names[i]
+                found.names[i] = self.of(reader.step, leniency).names[i]
 
 
 def _uneven_pace(found: StepOptimiser) -> Undecided | None:

@@ -17,7 +17,9 @@ from symnet.losses import loss_named
 from symnet.phrases import quoted
 from symnet.search.results import SEVERITY
 from symnet.steps.against_proving import doubts_about
-from symnet.steps.against_refuting import excuse_for
+from symnet.steps.against_refuting import excuse_for, is_cut_by_guess
+from symnet.steps.around_update import Leniency
+from symnet.steps.as_run import descends_as_run
 from symnet.steps.cases import Case
 from symnet.steps.decay import wiping_decay
 from symnet.steps.fitting import LossFitter
@@ -211,16 +213,17 @@ class Phase:
         return skips_its_activation(self.run)
 
     def _case(self, step: Step, loss: str | None) -> Case:
-        """The strict reading, unless the lenient one fits better."""
+        """The strict reading, unless another fits better."""
         cases: list[Case] = []
         obstacles: list[Undecided] = []
-        for is_lenient in (False, True):
-            if cases and not any(_flaws(cases[0])):
+        for leniency in Leniency:
+            if cases and not any(min(map(_flaws, cases))):
                 break
-            if is_lenient and self.optimisers.around(step, True) == self.optimisers.around(step, False):
-                break
+            around = self.optimisers.around
+            if leniency is not Leniency.STRICT and around(step, leniency) == around(step, Leniency.STRICT):
+                continue
             try:
-                optimiser = self.optimisers.of(step, is_lenient)
+                optimiser = self.optimisers.of(step, leniency)
                 fit = LossFitter(self.run, self.names, self.objectives, step, optimiser).fit(loss)
                 cases.append(Case(fit, fit.chosen))
             except Undecided as error:
@@ -256,7 +259,7 @@ class Phase:
         optimiser = reading.optimiser
         try:
             # A rate of 0 hides the optimiser, but `feed` shows that the code is the same.
-            is_alike = has_zero_rate(step) or self.optimisers.of(step, optimiser.is_lenient).is_like(optimiser)
+            is_alike = has_zero_rate(step) or self.optimisers.of(step, optimiser.leniency).is_like(optimiser)
             if not is_alike or not self._has_same_loss(step, case):
                 return False
             case.audit({**feed, **dict(zip(self.names.weights, step.olds))})
@@ -295,6 +298,9 @@ class Phase:
             return other
         if doubt := excuse_for(self.run, case) or not self.wishes.loss and unlike_descent(self.run, case.candidate):
             raise doubt
+        step = case.candidate.reading.step
+        if not (self.wishes.loss or case.candidate.fits) and (doubt := descends_as_run(step, self.objectives.of(step))):
+            raise doubt
         if case.fit.against_refuting:
             found.guess = found.guess or (case if case.fit.is_guess else None)
             raise case.fit.against_refuting
@@ -309,6 +315,8 @@ class Phase:
             return case
         unapplied = find_unapplied(self.run, case.candidate, untrained)
         if unapplied and (refuted := Case(case.fit, *unapplied)).judgement.verdict == "refuted":
+            if doubt := is_cut_by_guess(self.run, reading.step, refuted):
+                raise doubt
             return refuted
         if weights := [each for each in untrained if each.is_like_weight]:
             names = [each.name for each in weights]

@@ -64,6 +64,15 @@ def _source(value: Value) -> Value:
 
 def at_weights(objective: Objective, step: Step) -> Value:
     """The objective as it would be at the weights from which a step starts, whichever version it was computed from."""
+    return _copies_at(objective, step).get(objective.value, objective.value)
+
+
+def meetings_at_weights(objective: Objective, step: Step) -> list[OutputAndTarget]:
+    made = _copies_at(objective, step)
+    return [OutputAndTarget(*(made.get(value, value) for value in each)) for each in objective.meetings]
+
+
+def _copies_at(objective: Objective, step: Step) -> dict[Value, Value]:
     part = objective.part
     made = {version: step.olds[i] for version, i in part.versions.items() if version is not step.olds[i]}
     for value in dict.fromkeys([*part.moving, objective.value]):
@@ -73,7 +82,7 @@ def at_weights(objective: Objective, step: Step) -> Value:
             copy.ties += value.ties
     for version in made.keys() & part.versions.keys() if objective.value in made else ():
         made[objective.value].ties += tuple(zip(version.shape, made[version].shape))
-    return made.get(objective.value, objective.value)
+    return made
 
 
 class Rows(NamedTuple):

@@ -102,6 +102,7 @@ def _operands_below(value: Value, again: set[Value], counts: set[int | None]) ->
 
     fresh = [each for each in walk([value], again) if each not in again and len(each.args) == 2]
     layers = {each for each in fresh if isinstance(each.op, Einsum) and not any(map(_picks, each.args))}
+    layers = {each for each in layers if len(set(map(rearranged, each.args))) == 2}  # `X.T @ X` is none.
     for each in fresh:
         if each in layers:
             yield rearranged(max(each.args, key=likeness_to_a_weight)), False
