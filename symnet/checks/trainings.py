@@ -39,18 +39,21 @@ def report_on(found: Examination, file: str, reader: Reader[Trace], recheck: Rec
 
 def _on_case(case: Case, file: str, reader: Reader[Trace], recheck: Recheck | None) -> Report:
     reading = case.candidate.reading
-    negative = None
-    if recheck and case.judgement.verdict == "refuted":
-        from symnet.diagnosis import negative_rate
+    negative = reruns = None
+    if recheck and case.judgement.verdict in ("refuted", "scaled"):
+        from symnet.diagnosis import Reruns, negative_rate
 
-        negative = negative_rate(reading.step)
+        negative = negative_rate(reading.step) if case.judgement.verdict == "refuted" else None
+        reruns = None if negative else Reruns(case, reader, recheck, file)
+    if negative or reruns and reruns.evident:
+        recheck = None
     report = conclude(
         case.problem,
         case.judgement,
         file=file,
         assumptions=reading.assumptions,
         reader=reader,
-        recheck=None if case.unapplied or negative else recheck,
+        recheck=None if case.unapplied else recheck,
     )
     report.findings[:0] = [negative] if negative else _uncleared(case, report)
     report.findings[:0] = _unapplied(case)
@@ -59,6 +62,8 @@ def _on_case(case: Case, file: str, reader: Reader[Trace], recheck: Recheck | No
 
         gaps, report.patch = applying(case.unapplied, reading.step.news, reader, recheck)
         report.findings[:0] = gaps
+    if reruns:
+        reruns.improve(report)
     _pool(report, dict(zip(reading.names.weights, reading.names.pools)))
     return report
 

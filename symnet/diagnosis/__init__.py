@@ -6,7 +6,8 @@ text has been read and proved from the start, and a value is called right only i
 """
 
 from symnet.diagnosis.negative_rates import negative_rate
+from symnet.diagnosis.reruns import Reruns
 from symnet.diagnosis.summary import Diagnosis, diagnose
 from symnet.diagnosis.unapplied import applying
 
-__all__ = ["Diagnosis", "applying", "diagnose", "negative_rate"]
+__all__ = ["Diagnosis", "Reruns", "applying", "diagnose", "negative_rate"]

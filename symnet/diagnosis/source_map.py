@@ -9,7 +9,6 @@ from itertools import count
 
 from symnet.diagnosis.names import NameHistory
 from symnet.diagnosis.samples import Samples
-from symnet.errors import Site
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.nodes import Node
 from symnet.kernel.graph.operations import Apply, Broadcast, Concatenate, Constant, Reshape
@@ -48,8 +47,7 @@ class SourceMap:
     def __init__(self, samples: Samples, dialect: Dialect) -> None:
         self.samples, self.faulty, self.trace = samples, samples.faulty, samples.faulty.trace
         self.dialect, self.trees, self.terms = dialect, dialect.trees, dialect.terms
-        self._spans = {(term.source, span): term for term in self.terms for span in (term.outer, term.span)}
-        self._found: dict[Site, SourceTerm | None] = {}
+        self.term_at = dialect.term_at
         backward = set(self.faulty.backward)
         self.end = max((call.result.serial for call in self.trace.calls if call.result in backward), default=0)
         end, nodes = self.end + 1 if self.faulty.is_step else len(self.trace.values), self.faulty.nodes
@@ -65,11 +63,6 @@ class SourceMap:
         self._follow_aliases()
         self._read_handovers(self._stored_names())
         self._read_strays()
-
-    def term_at(self, site: Site) -> SourceTerm | None:
-        if site not in self._found and (tree := self.trees.get((site.file, site.cell))):
-            self._found[site] = self._spans.get((tree.source, tree.source.span(site)))
-        return self._found.get(site)
 
     def lookup(self, name: str, use: Use) -> Value | None:
         binding = self.names.binding(name, use.term, use.time)

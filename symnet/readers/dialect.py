@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
+from symnet.errors import Site
 from symnet.kernel.graph.nodes import Node
 from symnet.readers.terms import (
     ATOM,
@@ -76,9 +77,16 @@ class Dialect(ABC):
     def __init__(self, sources: Sources) -> None:
         self.trees = {key: self.parse(Source(*key, text)) for key, text in sources.items()}
         self.terms = [term for tree in self.trees.values() for term in tree.walk()]
+        self._spans = {(term.source, span): term for term in self.terms for span in (term.outer, term.span)}
+        self._found: dict[Site, SourceTerm | None] = {}
         self._temporaries: dict[Node, str] = {}
         names = (f"part{n}" for n in itertools.count(1))
         self._unused = (name for name in names if not any(name in text for text in sources.values()))
+
+    def term_at(self, site: Site) -> SourceTerm | None:
+        if site not in self._found and (tree := self.trees.get((site.file, site.cell))):
+            self._found[site] = self._spans.get((tree.source, tree.source.span(site)))
+        return self._found.get(site)
 
     @abstractmethod
     def parse(self, source: Source) -> SourceTerm: ...
@@ -121,6 +129,10 @@ class Dialect(ABC):
             return [Splice(source, start, end + len(after) - len(rest), "")]
         kept = before.rstrip() if ";" in after else before.rstrip("; \t")
         return [Splice(source, start - len(before) + len(kept), end + len(after), "")]
+
+    def moved(self, statements: Sequence[SourceTerm], place: SourceTerm, is_after: bool) -> list[Splice]:
+        """Puts statements of one block before or after another statement. Nothing, if that cannot be written."""
+        return []
 
     def calls_for(self, label: str) -> bool:
         """Whether the program writes this operator as a call."""

@@ -110,6 +110,28 @@ class NumPyDialect(Dialect):
             return self.deleted(block.parent)
         return [Splice(statement.source, *statement.span, "pass")]
 
+    def moved(self, statements: Sequence[SourceTerm], place: SourceTerm, is_after: bool) -> list[Splice]:
+        """Whole lines are moved, with their comments. Where no code lies between, only their indentation changes."""
+        source, old, new = place.source, _indentation(statements[0]), _indentation(place)
+        numbers = sorted({number for each in statements for number in _lines(each)})
+        block = statements[0].parent.children if statements[0].parent else []
+        shares_a_line = any(set(_lines(each)) & set(numbers) for each in block if each not in statements)
+        if old is None or new is None or shares_a_line or statements[0].source is not source:
+            return []
+        spans = [(source.starts[number - 1], source.starts[number] - 1) for number in numbers]
+        lines = [(new + source.lines[number - 1].removeprefix(old)).rstrip() for number in numbers]
+        gap = _lines(place)[-1] if is_after else place.site.line - 1
+        reach = range(min(gap + 1, numbers[0]), max(gap, numbers[-1]) + 1)
+        between = [source.lines[number - 1] for number in reach if number not in numbers]
+        if all(line.lstrip()[:1] in ("", "#") for line in between):
+            return [Splice(source, *span, line) for span, line in zip(spans, lines)]
+        if len(between) == 1:  # Neighbours swap, and leave no blank line.
+            swapped = [*lines, *between] if gap < numbers[0] else [*between, *lines]
+            return [Splice(source, source.starts[reach[0] - 1], source.starts[reach[-1]] - 1, "\n".join(swapped))]
+        at = source.starts[gap] - is_after
+        text = "\n".join(["", *lines] if is_after else [*lines, ""])
+        return [*(Splice(source, *span, "") for span in spans), Splice(source, at, at, text)]
+
     def calls_for(self, label: str) -> bool:
         return label == "@" and "@" not in self._labels and "dot" in self._labels
 
@@ -153,3 +175,14 @@ class NumPyDialect(Dialect):
             return []
         first = self._by_name[0]
         return [Splice(first.source, first.span.start, first.span.start, "import numpy as np" + self.separator(first))]
+
+
+def _lines(statement: SourceTerm) -> range:
+    return range(statement.site.line, (statement.site.end_line or 0) + 1)
+
+
+def _indentation(statement: SourceTerm) -> str | None:
+    """That of its block; or None if the block follows its colon on the same line."""
+    first = statement.parent or statement
+    before = first.source.lines[first.site.line - 1][: first.site.column]
+    return None if before.strip() else before

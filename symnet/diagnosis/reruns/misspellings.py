@@ -1,0 +1,114 @@
+"""A wrong index, name, sign or axis, where the right value was never computed or the loss has no such term."""
+
+import difflib
+import itertools
+import re
+from collections.abc import Iterator
+
+from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion, Suggestions, counters, parameters, replaced
+from symnet.readers.terms import SourceTerm, Splice, spliced
+
+_SHARED = 1.0  # Added to the cost of an edit in a statement that right updates depend on too.
+
+
+def misspellings(script: Script) -> Suggestions:
+    for statement, is_own in script.suspects.items():
+        terms = [each for each in statement.walk() if each.statement is statement and not script.is_forward(each)]
+        for term in terms:
+            twins = [each for each in terms if each.text == term.text]
+            for each in (
+                *other_indices(script, twins),
+                *other_axes(term),
+                *_names(script, twins),
+                *_decays(script, term),
+            ):
+                yield each._replace(cost=each.cost + (0 if is_own else _SHARED))
+
+
+def other_indices(script: Script, twins: list[SourceTerm]) -> Suggestions:
+    """`Q[u]`, where the rest of the program has `Q[i]`; `X[:, 0]`, in a loop over `j`."""
+    term = twins[0]
+    if term.kind != "index":
+        return
+    indexed = [each for each in script.dialect.terms if each.kind == "index"]
+    used = {name.text for each in indexed for index in each.children[1:] for name in index.walk()}
+    around = [name for loop in term.ancestors() if loop in script.loops for name in counters(loop) if name in used]
+    alike = (each for each in indexed if each.children[0].text == term.children[0].text)
+    found = [(1.2 if each in script.forward else 1.6, each.text) for each in alike]
+    for index in term.children[1:]:
+        for part in index.children if index.label == "Tuple" else [index]:
+            for cost, text in _other_positions(part, around):
+                found.append((cost, spliced(term.source, term.span, replaced([part], text))))
+    for cost, text in found:
+        if _varies(text) or not _varies(term.text):  # With `W[0]` for `W[c]`, the other rows would never be trained.
+            yield Suggestion(cost, term, replaced(twins, text), "wrong-index", "formula")
+
+
+def _varies(item: str) -> bool:
+    return bool(re.search(r"\[.*[^\W\d]", item))
+
+
+def _other_positions(index: SourceTerm, names: list[str]) -> Iterator[tuple[float, str]]:
+    if index.kind in ("name", "number") or index.is_operator("+", "-"):
+        yield from ((1.4 + 0.2 * depth, name) for depth, name in enumerate(names))
+    if index.text.isdigit():
+        yield from ((1.8, str(abs(int(index.text) + step))) for step in (1, -1))
+    elif index.text in names:
+        yield from ((2.6, f"{index.text} {sign} 1") for sign in "+-")
+
+
+def other_axes(term: SourceTerm) -> Suggestions:
+    if term.kind != "call" or term.label not in ("sum", "mean", "max", "min", "var", "std"):
+        return
+    for axis in (each for each in term.children if re.fullmatch(r"(axis ?= ?)?\d", each.text)):
+        for other in {"0": "1", "1": "02"}.get(axis.text[-1], "1"):
+            yield Suggestion(1.7, term, replaced([axis], axis.text[:-1] + other), "wrong-reduction", "formula")
+
+
+def _names(script: Script, twins: list[SourceTerm]) -> Suggestions:
+    """An array gives way to one of its shape that is spelled alike, or that nothing reads."""
+    term = twins[0]
+    is_target = any(each.assignment and each.assignment.children[0] in each.ancestors() for each in twins)
+    if term.kind != "name" or is_target or not (own := script.value_of(term)) or not own.shape:
+        return
+    for name in script.names.visible(term):
+        history = script.names.history(name, term)
+        if "[" in name or history[-1].value.dimensions != own.dimensions:
+            continue
+        likeness = difflib.SequenceMatcher(None, name.lower(), term.text.lower()).ratio()
+        if name not in script.readers or likeness >= 0.4:
+            cost = 2.4 - likeness - 0.6 * (name not in script.readers)
+            yield Suggestion(cost, term, replaced(twins, name), "wrong-operand", "formula")
+
+
+def _decays(script: Script, term: SourceTerm) -> Suggestions:
+    """The numbers know only the loss, so a wrong sign on weight decay looks to them like a term too many."""
+    if term.is_operator("+", "-") or term.label in ("+=", "-="):
+        left, right = term.children
+        arrays = [each for each in right.walk() if each.kind == "name" and script.is_array(each)]
+        if all(map(script.is_weight, arrays)) and (arrays or left.kind == "number") and right.is_operator("*", "/"):
+            sign = term.source.text[slice(*term.gap)].translate(str.maketrans("+-", "-+"))
+            yield Suggestion(1.3, term, [Splice(term.source, *term.gap, sign)], "wrong-sign", "formula")
+    elif (
+        term.label in script.dialect.vocabulary.sums and len(term.children) == 1 and script.is_weight(term.children[0])
+    ):
+        yield Suggestion(1.3, term, replaced([term], term.children[0].text), "wrong-reduction", "formula")
+
+
+def swapped_arguments(script: Script) -> Suggestions:
+    """`gradient(b, a)`, after `def gradient(a, b)`."""
+    for call in (each for each in script.dialect.terms if each.kind == "call" and each.label in script.functions):
+        order, given = parameters(script.functions[call.label]), call.children
+        for (first, a), (second, b) in itertools.combinations(zip(order[::-1], given[::-1]), 2):
+            if (a.text, b.text) == (second, first):
+                splices, words = replaced([a], first) + replaced([b], second), {"order": ", ".join(order)}
+                yield Suggestion(EVIDENT, call, splices, "wrong-place", "wiring", words)
+
+
+def drawn_again(script: Script) -> Suggestions:
+    """`dh * dropout_mask(shape)`, after `mask = dropout_mask(shape)`."""
+    stores = (each.children for each in script.dialect.terms if each.label == "=")
+    names = {made.text: name.text for name, made in stores if made.kind == "call" and made in script.forward}
+    for term in (each for statement in script.suspects for each in statement.walk()):
+        if term.text in names and not script.is_forward(term):
+            yield Suggestion(1, term, replaced([term], names[term.text]), "unshared-input", "formula")

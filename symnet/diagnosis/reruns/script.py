@@ -1,0 +1,155 @@
+"""A program's text, with the part that each piece of it played in the faulty step."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from symnet.diagnosis.names import NameHistory
+from symnet.errors import Site
+from symnet.kernel.graph.tensor import walk
+from symnet.kernel.trace.record import Value
+from symnet.readers.dialect import Dialect
+from symnet.readers.terms import SourceTerm, Splice, root_name
+from symnet.steps.cases import Case
+
+EVIDENT = 0.5  # The cost of an edit whose evidence outweighs any patch that the numbers have found.
+
+
+class Suggestion(NamedTuple):
+    """An edit, with the term that it blames. `words` fill in the explanation of the `cause`.
+
+    It `changes` a formula of the backward pass; or the wiring, which leaves every formula as it is; or the forward
+    pass, and then it only shows where the fault is.
+    """
+
+    cost: float
+    term: SourceTerm
+    splices: list[Splice]
+    cause: str
+    changes: Literal["formula", "wiring", "forward"]
+    words: dict[str, str] = {}  # noqa: RUF012
+
+
+Suggestions = Iterator[Suggestion]
+
+
+class Script:
+    """`forward` are the terms that the outputs and the loss are computed by, and `updates` those that move a weight."""
+
+    def __init__(self, case: Case, dialect: Dialect) -> None:
+        self.case, self.dialect, self.step = case, dialect, case.candidate.reading.step
+        self.trace = self.step.news[0].trace
+        self.end = max(new.serial for new in self.step.news) + 1
+        self.names = NameHistory((each for each in self.trace.bindings if each.time <= self.end), dialect.trees)
+        part = case.candidate.objective and case.candidate.objective.part
+        forward = self.step.forward.union(part.moving, part.inputs) if part else self.step.forward
+        self.forward = self.terms_of(forward.difference(self.step.olds, part.versions if part else ()))
+        self.updates = self.terms_of(self.step.news)
+
+    @cached_property
+    def _callers(self) -> dict[Value, tuple[Site, ...]]:
+        calls = (each for each in self.trace.calls if each.callers)
+        return {
+            value: each.callers for each in calls for value in self.trace.values[each.start : each.result.serial + 1]
+        }
+
+    def terms_of(self, values: Iterable[Value]) -> set[SourceTerm]:
+        """The terms that made these values, and the calls that led there."""
+        sites = {site for each in values for site in (each.site, *self._callers.get(each, ()))}
+        return set(filter(None, map(self.dialect.term_at, filter(None, sites))))
+
+    @cached_property
+    def ran(self) -> set[SourceTerm]:
+        return {each for term in self.terms_of(self.trace.values) for each in term.ancestors()}
+
+    @cached_property
+    def feeding(self) -> set[SourceTerm]:
+        """The terms on which the step's new weights depend, however long ago they ran."""
+        return self.terms_of(walk(self.step.news))
+
+    @cached_property
+    def suspects(self) -> dict[SourceTerm, bool]:
+        """The statements that lead to a wrong update, each with whether it leads to no other."""
+        step, is_wrong = self.step, [each.verdict == "refuted" for each in self.case.judgement.outcomes]
+        ends = step.forward.union(step.olds, step.region.inputs)
+        wrong, right = (
+            set(walk((new for new, flag in zip(step.news, is_wrong) if flag is side), ends)) for side in (True, False)
+        )
+        own = {term.statement for term in self.terms_of(wrong - right - step.forward - set(step.olds))}
+        shared = {term.statement for term in self.terms_of(wrong - step.forward - set(step.olds))}
+        return {each: each in own for each in self.dialect.terms if each in shared}
+
+    def is_forward(self, term: SourceTerm) -> bool:
+        """Whether a term is a part of the forward pass or the loss, or has one."""
+        return not self.forward.isdisjoint([*term.ancestors(), *term.walk()])
+
+    def value_of(self, term: SourceTerm) -> Value | None:
+        """What a name held last, or the array of which the term is a part."""
+        history = self.names.history(term.text, term)
+        return history[-1].value if history else self.value_of(term.children[0]) if term.kind == "index" else None
+
+    def is_array(self, term: SourceTerm) -> bool:
+        return bool((value := self.value_of(term)) and value.shape)
+
+    def is_weight(self, term: SourceTerm) -> bool:
+        history = self.names.history(term.text, term) if term.kind in ("name", "index") else []
+        return any(each.value in self.step.olds or each.value in self.step.news for each in history)
+
+    @cached_property
+    def readers(self) -> dict[str, list[SourceTerm]]:
+        found = defaultdict(list)
+        for term in self.dialect.terms:
+            is_target = term.parent and term.parent.label == "=" and term.parent.children[0] is term
+            if term.kind == "name" and not is_target:
+                found[term.text].append(term)
+        return dict(found)
+
+    @cached_property
+    def functions(self) -> dict[str, SourceTerm]:
+        """The program's own, by name."""
+        found = (each for each in self.dialect.terms if each.kind == "function")
+        return {each.label or (each.assignment or each).statement.children[0].text: each for each in found}
+
+    @cached_property
+    def loops(self) -> list[SourceTerm]:
+        return [
+            each for each in self.dialect.terms if each.label == "For" and each.kind == "other" and each in self.ran
+        ]
+
+
+def replaced(terms: Iterable[SourceTerm], text: str) -> list[Splice]:
+    return [Splice(each.source, *each.span, text) for each in terms]
+
+
+def siblings(statement: SourceTerm) -> tuple[list[SourceTerm], list[SourceTerm]]:
+    """The statements of the same block that come before this one, and those after it."""
+    block = statement.parent.children if statement.parent else [statement]
+    return block[: block.index(statement)], block[block.index(statement) + 1 :]
+
+
+def counters(loop: SourceTerm) -> list[str]:
+    return re.findall(r"\w+", loop.source.text[loop.span.start : loop.children[0].span.start])[1:-1]
+
+
+def parameters(function: SourceTerm) -> list[str]:
+    head = function.source.text[function.span.start : function.children[0].span.start]
+    return [name for name in dict.fromkeys(re.findall(r"\w+", head)) if name in function.locals]
+
+
+def variable(term: SourceTerm) -> str:
+    """`self.W` for `self.W[i][j]`."""
+    return variable(term.children[0]) if term.kind == "index" else term.text
+
+
+def reads(statement: SourceTerm) -> set[str]:
+    """Each name in it, and `layer` for `layer.W`. A name that is only given a value does not count."""
+    given = {each.children[0] for each in statement.walk() if each.label == "="}
+    names = {each.text for each in statement.walk() if each.kind == "name" and each not in given}
+    return names | set(map(root_name, names))
+
+
+def writes(statement: SourceTerm, labels: Iterable[str] = ("=", "+=", "-=", "*=", "/=")) -> set[str]:
+    targets = [each.children[0] for each in statement.walk() if each.kind == "assign" and each.label in labels]
+    return {variable(item) for each in targets for item in (each.children if each.kind == "other" else [each])}

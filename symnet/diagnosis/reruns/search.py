@@ -1,0 +1,100 @@
+"""The suggestions are tried in order of cost, as many as the program's size allows."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cached_property
+from operator import attrgetter
+from typing import Generic
+
+from symnet.diagnosis.causes import CAUSES, described
+from symnet.diagnosis.reruns import forward, misspellings, placement, sharing
+from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion
+from symnet.kernel.deadline import allowance, clock, seconds_left
+from symnet.readers.interface import AnyReader
+from symnet.readers.terms import edits_of, patched
+from symnet.report import Finding, Report
+from symnet.report.data import FIXED_SIZE
+from symnet.steps.cases import Case
+
+# A check costs about as much as tracing its values and this many more. The count, not the clock, ends the search.
+_WORK, _OVERHEAD, _FEWEST = 50_000, 1500, 3
+_SECONDS, _CHECKS = 10.0, 5  # For a program whose checks are slow for another reason.
+_UNPATCHABLE = ("skipped-layer", "overwritten-cache", "stale-value", "broken-clip")
+_KINDS = (
+    placement.taken_inside,
+    placement.misplaced_resets,
+    placement.left_outside,
+    placement.out_of_order,
+    placement.other_ranges,
+    sharing.made_once,
+    sharing.changed_arguments,
+    sharing.uncopied,
+    misspellings.swapped_arguments,
+    misspellings.drawn_again,
+    misspellings.misspellings,
+    forward.in_activations,
+    forward.applied_twice,
+    forward.dropped_results,
+    forward.fixed_indices,
+)
+
+
+class Reruns(Generic[AnyReader]):
+    """`recheck` gives the verdict on a patched program, or "altered" if it is right but trains otherwise."""
+
+    def __init__(self, case: Case, reader: AnyReader, recheck: Callable[[AnyReader], str], file: str) -> None:
+        self._case, self._reader, self._recheck, self._file = case, reader, recheck, file
+        self._trace = case.candidate.reading.step.news[0].trace
+        self._seconds = _SECONDS + _CHECKS * (clock() - self._trace.started)
+        self._notes: list[str] = []
+
+    @cached_property
+    def evident(self) -> Suggestion | None:
+        """One that makes any other search needless."""
+        return self._first_right(each for each in self._suggestions if each.cost <= EVIDENT)
+
+    def improve(self, report: Report) -> None:
+        """A small edit is preferred to no patch, and to a formula that is written anew."""
+        causes, found = {each.cause for each in report.findings}, self.evident
+        if not found and causes.isdisjoint(_UNPATCHABLE) and (not report.patch or "mismatch" in causes):
+            found = self._first_right(each for each in self._suggestions if each.cost > EVIDENT)
+        report.notes += self._notes
+        if not found:
+            return
+        words = {"term": f"`{found.term.brief}`", "whole": described(found.term), "off": "", "role": "", **found.words}
+        finding = Finding(CAUSES[found.cause].format(**words), found.term.site, found.cause)
+        report.findings = [finding, *(each for each in report.findings if each.cause == FIXED_SIZE)]
+        report.patch = [] if found.changes == "forward" else edits_of(found.splices)
+        report.comparisons, report.right = [], []
+
+    @cached_property
+    def _suggestions(self) -> list[Suggestion]:
+        sources = self._trace.sources
+        try:
+            script = Script(self._case, self._reader.dialect(sources))
+            found = sorted((each for kind in _KINDS for each in kind(script)), key=attrgetter("cost"))
+        except Exception as error:  # The verdict is already proved, and no fault in explaining it may lose it.
+            self._notes.append(f"the search for the faulty line failed ({type(error).__name__}: {error})")
+            return []
+        drivers = {name for name, _ in sources} - {self._file} if any(name == self._file for name, _ in sources) else ()
+        distinct: dict[frozenset[object], Suggestion] = {}
+        for each in found:
+            if each.term.source.file not in drivers and (lines := _changed_lines(each)):
+                distinct.setdefault(lines, each)
+        return list(distinct.values())[: max(_FEWEST, _WORK // (_OVERHEAD + len(self._trace.values)))]
+
+    def _first_right(self, suggestions: Iterable[Suggestion]) -> Suggestion | None:
+        with allowance(self._seconds):
+            return next(filter(self._is_right, suggestions), None)
+
+    def _is_right(self, suggestion: Suggestion) -> bool:
+        """With every formula as it was, a program that trains otherwise does so as its author wrote."""
+        with suppress(Exception):  # An edit with which the program fails in any way is no fix.
+            verdict = self._recheck(self._reader.patched(patched(self._trace.sources, suggestion.splices)))
+            is_right = verdict == "proved" or verdict == "altered" and suggestion.changes != "formula"
+            return is_right and seconds_left() > 0
+        return False
+
+
+def _changed_lines(suggestion: Suggestion) -> frozenset[object]:
+    return frozenset((each.cell, each.line, each.text) for each in edits_of(suggestion.splices))
