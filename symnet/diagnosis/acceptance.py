@@ -1,20 +1,24 @@
 """What no author would accept, though it makes the gradient right: a change to sound code, or one that does nothing."""
 
 import itertools
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
+from symnet.diagnosis.activations import Activation
 from symnet.diagnosis.audit import Audit, multiple, same
 from symnet.diagnosis.formulas import Composer, TermUse
 from symnet.diagnosis.source_map import Use
 from symnet.diagnosis.trial import Change, Trial
+from symnet.kernel.graph.nodes import leaves
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.graph.values import Array
 from symnet.kernel.trace.record import Value
 from symnet.readers.terms import COMPARISON, SourceTerm, spliced
 
 _ENCLOSING_TERMS = 2
+_TWO_SIGNS = re.compile(r"[-+] *-")
 
 
 class SoundCode:
@@ -23,7 +27,10 @@ class SoundCode:
     def __init__(self, audit: Audit, compose: Composer) -> None:
         self._audit, self._source_map = audit, audit.source_map
         self._computed = audit.faulty.forward - audit.faulty.inputs
-        self._slope_helpers = set(self._find_slope_helpers(compose))
+        slopes = list(self._find_slope_helpers(compose))
+        namesakes = {function for function, each in slopes if each.name and each.name in function.label}
+        self.wrong_helpers = set(self._find_wrong_helpers()) - namesakes
+        self._slope_helpers = {function for function, _ in slopes} - self.wrong_helpers
         self._results = {
             value: item.function
             for item in self._source_map.returned
@@ -42,7 +49,19 @@ class SoundCode:
         results = (value for value, function in self._results.items() if function is change.term.function)
         return not all(_equal(trial[value], self._audit.trial[value]) for value in results)
 
-    def _find_slope_helpers(self, compose: Composer) -> Iterator[SourceTerm]:
+    def is_negated_by(self, trial: Trial) -> bool:
+        """Whether a weight's right gradient is turned round to make up for `w += rate * gradient`."""
+        audit, faulty = self._audit, self._audit.faulty
+        for value, factors in audit.anchors.items():
+            rules = [audit.trial.ratios[index] for index in faulty.feeds.get(value, ())]
+            if not (faulty.is_step and len(rules) == 1 and rules[0] and factors.keys() & faulty.weights):
+                continue
+            has_no_rate = not any(same(abs(each), abs(rules[0])) for each in factors.values())
+            if has_no_rate and min(factors.values()) > 0 and _equal(trial[value], -audit.trial[value]):
+                return not audit.before[value] or audit.jumps[value] > 0
+        return False
+
+    def _find_slope_helpers(self, compose: Composer) -> Iterator[tuple[SourceTerm, Activation]]:
         """The functions that give an activation's slope, either from its input or from its output."""
         audit, samples = self._audit, self._audit.trial.samples
         for helper in compose.helpers:
@@ -52,7 +71,23 @@ class SoundCode:
                 samples.evaluate([each.slope])
                 results = (helper.applied(audit.trial, samples.arrays[end]) for end in (each.argument, each.result))
                 if any(same(multiple(result, samples.arrays[each.slope]), 1) for result in results):
-                    yield from filter(None, functions)
+                    yield from ((function, each) for function in functions if function)
+
+    def _find_wrong_helpers(self) -> Iterator[SourceTerm]:
+        """`relu_prime`, if it does not give the slope of `relu`. No edit elsewhere may make up for that."""
+        audit, samples = self._audit, self._audit.trial.samples
+        functions = {term.label: term for term in self._source_map.terms if term.kind == "function"}
+        for term, uses in self._source_map.uses.items():
+            if term.kind != "call" or term.label not in functions or not uses or len(uses[0].operands) != 1:
+                continue
+            given = audit.faulty.nodes.get(next(iter(uses[0].operands.values())).value)
+            named = (each for each in audit.nested_activations if each.name and each.name != term.label)
+            slopes = [
+                each.slope for each in named if str(each.name) in term.label and given in (each.argument, each.result)
+            ]
+            samples.evaluate(slopes)
+            if slopes and not any(multiple(audit.trial[uses[0].value], samples.arrays[each]) for each in slopes):
+                yield functions[term.label]
 
     def _is_right_result(self, value: Value, item: SourceTerm, function: SourceTerm) -> bool:
         """Whether a function takes one gradient to another by sound steps, and has no more to do with the result."""
@@ -81,7 +116,11 @@ def is_idle(change: Change, before: Trial, after: Trial, uses: dict[SourceTerm, 
     term = change.term
     if change.cause == "wrong-constant" and term.parent and term.parent.precedence == COMPARISON:
         return False  # No sample may lie beyond a right threshold.
-    if _repeats_a_part(change, before):
+    if change.cause == "wrong-sign" and {each.text.strip() for each in change.splices} in ({"+"}, {"-"}):
+        return False  # A velocity is at rest in the samples, so adding it seems to do nothing.
+    if change.cause == "missing-factor" and _brings_a_setting(change, before):
+        return False  # `T * share * g` is `g` only while the two happen to be 2 and 0.5.
+    if _repeats_a_part(change, before) or _doubles_a_sign(change):
         return True
     for outer in itertools.islice(term.ancestors(), 1, 1 + _ENCLOSING_TERMS):
         made = [use for use in uses.get(outer, ()) if use.made and before.samples.faulty.feeds.get(use.value)]
@@ -91,6 +130,19 @@ def is_idle(change: Change, before: Trial, after: Trial, uses: dict[SourceTerm, 
         if undone and all(undone) and len(outer.children) == 1:
             return True
     return False
+
+
+def _brings_a_setting(change: Change, before: Trial) -> bool:
+    """Whether the new factor is a named number of the loss that the statement does not read yet."""
+    faulty, name = before.samples.faulty, "".join(each.text for each in change.splices).strip("*/() ")
+    settings = {each.leaf.name for each in leaves([faulty.model.loss]) if each.leaf.setting}
+    return name in settings and all(each.text != name for each in change.term.statement.walk())
+
+
+def _doubles_a_sign(change: Change) -> bool:
+    old = change.term.statement
+    new = spliced(old.source, old.span, change.splices)
+    return len(_TWO_SIGNS.findall(new)) > len(_TWO_SIGNS.findall(old.text))
 
 
 def _repeats_a_part(change: Change, before: Trial) -> bool:

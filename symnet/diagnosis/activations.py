@@ -68,6 +68,7 @@ def reads_only(source_map: SourceMap, term: SourceTerm, activation: Activation, 
 def activations(source_map: SourceMap) -> list[Activation]:
     faulty = source_map.faulty
     calls = [use for uses in source_map.made.values() for use in uses if _keeps_shape(use)]
+    calls.sort(key=lambda use: use.value in faulty.forward)  # A wrong slope may compute the activation again.
     called = {faulty.nodes.get(use.value): use.term.label for use in calls}
     named = {faulty.nodes.get(value) for value in source_map.names.of} | {*faulty.model.outputs, *faulty.model.names}
     return [

@@ -61,6 +61,10 @@ def mended_clips(statements: list[SourceTerm], source_map: SourceMap) -> Iterato
 def _symmetric(statement: SourceTerm, bound: str, dialect: Dialect) -> Iterator[list[Splice]]:
     if zeros := [term for term in statement.walk() if term.kind == "number" and not term.text.strip("0.")]:
         yield [Splice(each.source, *each.span, f"-{bound}") for each in zeros]
+    bounds = [each for each in statement.walk() if each.text.lstrip("-") == bound]
+    bounds = [each for each in bounds if each.parent not in bounds]
+    if len(bounds) == 2 and bounds[0].text != bounds[1].text:  # `np.clip(g, limit, -limit)`
+        yield [Splice(old.source, *old.span, new.text) for old, new in zip(bounds, bounds[::-1])]
     sizes = [term.children[0] for term in statement.walk() if term.label.lower() == "abs"]
     for term in (each for each in statement.walk() if each.text == bound):
         if term.parent and term.parent.is_operator("-"):  # `g * (limit - norm) / norm`

@@ -73,13 +73,22 @@ class EditSite:
     def change(self, formula: Formula, cause: str, **words: str) -> Change:
         return Change(self.term, self.uses, formula, cause, words=words)
 
+    def _updates(self, roots: list[Value]) -> set[SourceTerm]:
+        made = self.source_map.made
+        return {use.term.statement for root in roots for new in root.args[-1:] for use in made.get(new, ())}
+
+    @property
+    def is_common_rate(self) -> bool:
+        """Whether every update has this very number. Then rates that differ do so for another reason."""
+        updates = self._updates(self.audit.faulty.roots) if self.audit.faulty.is_step else set()
+        is_in_all = all(any(each.text == self.term.text for each in update.walk()) for update in updates)
+        return len(updates) > 1 and self.term.statement in updates and is_in_all and "." in self.term.text
+
     def is_rate(self, value: Value) -> bool:
         """Whether this is an update's only learning rate, which no patch should take away to match another update."""
         faulty = self.audit.faulty
         roots = [faulty.roots[index] for index in self.rules] if faulty.is_step else []
-        updates = [
-            use.term.statement for root in roots for new in root.args[-1:] for use in self.source_map.made.get(new, ())
-        ]
+        updates = self._updates(roots)
         times = sum(each.args.count(value) for each in walk(roots, faulty.forward) if each not in faulty.forward)
         return isinstance(value.op, Leaf) and not value.shape and self.term.statement in updates and times == len(roots)
 
@@ -190,7 +199,15 @@ class EditSite:
         function = self.term.function
         if not function or not each.shape or self._is_local(each.text) or self._is_weight(each):
             return True
-        return each.value not in self.audit.faulty.inputs or root_name(each.text) in re.findall(r"\w+", function.text)
+        is_computed = each.value not in self.audit.faulty.inputs and self._reads_globals
+        return is_computed or root_name(each.text) in re.findall(r"\w+", function.text)
+
+    @cached_property
+    def _reads_globals(self) -> bool:
+        """A function of its arguments alone is to stay one."""
+        names = (each for each in (self.term, *self._neighbours) if each.kind == "name")
+        uses = self.source_map.uses
+        return any(not self._is_local(each.text) and uses[each][0].value.shape for each in names)
 
     def _is_weight(self, each: KnownText) -> bool:
         return self.audit.faulty.nodes.get(each.value) in self.audit.faulty.weights
@@ -305,6 +322,8 @@ def edit_sites(audit: Audit, compose: Composer, sound: SoundCode, file: str | No
             continue
         if reaching := [use for use in uses if use.is_returned or not backward.isdisjoint(use.affected)]:
             found.append(EditSite(term, reaching, audit, compose))
+    in_helpers = [each for each in found if each.term.function in sound.wrong_helpers and not audit.trial.changes]
+    found = [each for each in in_helpers or found if each.term.kind != "number" or not each.is_common_rate]
     # A statement takes effect when its first suspect result is known, which is after any helper that it calls.
     by_time = sorted(found, key=lambda each: each.time)
     ends = {each.term.statement: each.time for each in by_time}

@@ -89,6 +89,7 @@ class FaultyProblem:
             return move
         change = move.args[0] if isinstance(move.op, Broadcast) else move
         changes = [change, *change.args] if change.op == Apply(f.NEGATE) else [change]
+        changes = [each for each in changes if each in self.nodes] or [move]
         for new in move.trace.values[changes[-1].serial :]:
             if new.op in MOVES and new.args[1] in changes and self.nodes.get(old := new.args[0]) is rule.parameter:
                 self.nodes[new] = node(new.op, rule.parameter, self.nodes[new.args[1]])

@@ -37,7 +37,11 @@ def functions_of(here: EditSite, operand: Formula) -> Iterator[Formula]:
 def added_functions(here: EditSite) -> Changes:
     """`dout * z`, where the slope is `np.cos(z)`."""
     if here.is_plain:
-        for formula in (*functions_of(here, itself(here.term)), here.compose.mask(itself(here.term))):
+        own, array = itself(here.term), here.trial[here.value]
+        is_fixed = not here.shape and (array == array[0]).all()  # `np.log(0.01)` is only a way to spell a sign.
+        for formula in (
+            [here.compose.call("sqrt", own)] if is_fixed else [*functions_of(here, own), here.compose.mask(own)]
+        ):
             yield here.change(formula, "missing-function")
         yield here.change(here.compose.infix("^", itself(here.term), number(2)), "missing-function")
 

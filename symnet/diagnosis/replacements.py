@@ -272,7 +272,8 @@ def other_functions(here: EditSite) -> Changes:
         yield Change(term, here.uses, formula, "wrong-function", [renaming])
     if here.term.kind == "call" and len(here.operands) == 1 and not _is_reduction(here):
         for formula in functions_of(here, part(here.operands[0], bare=True)):
-            yield here.change(formula, "wrong-function")
+            if not (term.parent and term.parent.label == "^" and "abs(" in str(formula.code.pieces[0])):  # Idle there.
+                yield here.change(formula, "wrong-function")
 
 
 def _statement_removals(here: EditSite) -> Changes:

@@ -7,12 +7,12 @@ from functools import cached_property
 from operator import attrgetter
 
 from symnet.diagnosis.acceptance import SoundCode, is_idle
-from symnet.diagnosis.audit import Audit, same
+from symnet.diagnosis.audit import Audit, multiple, same
 from symnet.diagnosis.clips import broken_clip, mended_clips
 from symnet.diagnosis.edit_kinds import EDIT_KINDS, EditKind
 from symnet.diagnosis.edit_sites import EditSite, edit_sites
 from symnet.diagnosis.fitting import spellings
-from symnet.diagnosis.formulas import Composer
+from symnet.diagnosis.formulas import Composer, TermUse
 from symnet.diagnosis.insertions import times
 from symnet.diagnosis.ranking import FURTHER_EDIT, Ranking
 from symnet.diagnosis.samples import Samples
@@ -76,6 +76,7 @@ class PatchSearch:
         if self.is_proved and (len(causes) > 2 or len(set(causes)) > 1):
             self._prefer_one_edit()
         if self.is_proved and self.samples.faulty.problem.is_program:
+            self._prefer_written_rate()
             self._keep_literal_sizes()
 
     def _keep_literal_sizes(self) -> None:
@@ -86,16 +87,34 @@ class PatchSearch:
         if trial and not self._proves(trial):
             self.best, self.is_proved = whole, True
 
-    def _prefer_one_edit(self) -> None:
+    def _prefer_written_rate(self) -> None:
+        """Of two terms that are out of proportion, the one to scale is that which leaves the rate as it is written."""
+        change, *others = self.best.changes
+        if others or self.start.has_a_rate or not change.formula or not change.uses:
+            return
+        is_addend = any(each.is_operator("+", "-") for each in list(change.term.ancestors())[1:])
+        old = self.start[change.uses[0].value]
+        if not is_addend or (multiple(change.formula.value(TermUse(self.start, change.uses[0], old)), old) or 0) <= 0:
+            return
+        scalars = (each for each in self.samples.faulty.inputs if not each.shape and not each.args)
+        written = [*self.source_map.decimals, *(float(each.number()) for each in scalars)]
+
+        def has_written_rate(trial: Trial) -> bool:
+            return any(same(trial.ratios[0], each) for each in written)
+
+        if not has_written_rate(self.best):
+            self._prefer_one_edit(has_written_rate)
+
+    def _prefer_one_edit(self, suits: Callable[[Trial], bool] = bool) -> None:
         """Several edits may only make up for one fault, whose own edit is dearer than each of them."""
-        several = self.best
+        found = self.best
         for change in (change for _, changes in self._levels(self.audit) for change in changes):
             if self._is_spent:
                 break
             trial = self._helping(change, self.start) if change.formula and change.cause != "mismatch" else None
-            if trial and trial.grade.solved and self._proves(trial):
+            if trial and trial.grade.solved and suits(trial) and self._proves(trial):
                 return
-        self.best, self.is_proved = several, True
+        self.best, self.is_proved = found, True
 
     def _round(self, audit: Audit) -> Trial | None:
         base = combined = audit.trial
@@ -131,6 +150,8 @@ class PatchSearch:
         if not trial.improves(base) or not self._holds_elsewhere(trial, base):
             return None
         if self.sound.is_changed_by(change, trial) or is_idle(change, base, trial, self.source_map.uses):
+            return None
+        if self.sound.is_negated_by(trial):
             return None
         if self.located and change.cause == "mismatch" and not trial.grade.solved:
             return None  # One fault is not made up for at each place that it reaches.

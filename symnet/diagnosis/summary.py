@@ -110,6 +110,10 @@ def _findings(search: PatchSearch, changes: list[Change], explained: list[Findin
     is_located = len(changes) == 1 and best.grade.solved
     if is_located and explained[0].cause != "mismatch":
         return explained
+    for helper in (each for each in search.source_map.terms if each in search.sound.wrong_helpers):
+        inside = [each for each in (*explained, *suspects) if helper.holds(each.site)]
+        results = [each for each in search.source_map.returned if each.function is helper]
+        return inside[:1] or [_mismatch([*helper.children, *results][-1])]
     if lost := next(_lost_slopes(audit), None):
         return [lost]
     return explained if is_located else suspects or explained

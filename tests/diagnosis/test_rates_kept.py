@@ -58,3 +58,23 @@ def test_the_rate_is_not_taken_for_the_bound_of_a_clip():
     start = START.replace("for t", "y = X @ [3, -3, 1]\nfor t")
     report = check(start + FIT + "g = X.T @ e\n    w -= 0.05 * np.clip(g, 0, 5)")
     assert [edit.text.strip() for edit in report.patch] == ["w -= 0.05 * np.clip(g, -5, 5)"]
+
+
+@pytest.mark.parametrize(
+    "loss, mended", [("np.mean(e**2)", "w -= 0.1 * X.T @ e / "), ("np.sum(e**2)", "b -= 0.1 * e.sum()")]
+)
+def test_a_sum_and_a_mean_are_evened_out_as_the_loss_has_it(loss, mended):
+    step = f"e = X @ w + b - y; loss = {loss}\n    w -= 0.1 * X.T @ e\n    b -= 0.1 * e.mean()"
+    [edit] = check(START + step).patch
+    assert mended in edit.text
+
+
+def test_of_two_terms_the_one_is_scaled_that_keeps_the_rate():
+    step = "e, r = X @ w - y, X @ w - X[:, 0]; loss = (gamma * e @ e + r @ r) / 2\n    w -= 0.01 * X.T @ (e + r)"
+    [edit] = check(START + step).patch
+    assert "(gamma * e + r)" in edit.text
+
+
+def test_a_right_gradient_is_not_negated_to_suit_its_update():
+    step = "g = 0\n    for x, t in zip(X, y):\n        g += (x @ w - t) * x\n    w += 0.01 * g"
+    assert [edit.text.strip() for edit in check(START + step).patch] == ["w -= 0.01 * g"]

@@ -6,29 +6,28 @@ import re
 from collections.abc import Iterator
 
 from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion, Suggestions, counters, parameters, replaced
-from symnet.readers.terms import SourceTerm, Splice, spliced
+from symnet.readers.terms import ATOM, SourceTerm, Splice, spliced
 
 _SHARED = 1.0  # Added to the cost of an edit in a statement that right updates depend on too.
 
 
 def misspellings(script: Script) -> Suggestions:
     for statement, is_own in script.suspects.items():
-        terms = [each for each in statement.walk() if each.statement is statement and not script.is_forward(each)]
+        terms = [each for each in statement.walk() if each.statement is statement]
         for term in terms:
-            twins = [each for each in terms if each.text == term.text]
-            for each in (
-                *other_indices(script, twins),
-                *other_axes(term),
-                *_names(script, twins),
-                *_decays(script, term),
-            ):
-                yield each._replace(cost=each.cost + (0 if is_own else _SHARED))
+            # `X @ w + y` is a part of neither pass, though it holds the forward one.
+            found = [] if script.forward.intersection(term.ancestors()) else list(_signs(script, term))
+            if not script.is_forward(term):
+                twins = [each for each in terms if each.text == term.text and not script.is_forward(each)]
+                found += [*other_indices(script, twins), *other_axes(term), *_names(script, twins)]
+                found += [*_decays(script, term), *_numbers(script, term)]
+            yield from (each._replace(cost=each.cost + (0 if is_own else _SHARED)) for each in found)
 
 
 def other_indices(script: Script, twins: list[SourceTerm]) -> Suggestions:
     """`Q[u]`, where the rest of the program has `Q[i]`; `X[:, 0]`, in a loop over `j`."""
     term = twins[0]
-    if term.kind != "index":
+    if term.kind != "index" or re.search("[\"']", term.children[-1].text):
         return
     indexed = [each for each in script.dialect.terms if each.kind == "index"]
     used = {name.text for each in indexed for index in each.children[1:] for name in index.walk()}
@@ -69,11 +68,15 @@ def _names(script: Script, twins: list[SourceTerm]) -> Suggestions:
     """An array gives way to one of its shape that is spelled alike, or that nothing reads."""
     term = twins[0]
     is_target = any(each.assignment and each.assignment.children[0] in each.ancestors() for each in twins)
-    if term.kind != "name" or is_target or not (own := script.value_of(term)) or not own.shape:
+    if term.kind != "name" or is_target or not (own := script.value_of(term)):
         return
     for name in script.names.visible(term):
         history = script.names.history(name, term)
-        if "[" in name or history[-1].value.dimensions != own.dimensions:
+        held = history[-1].value
+        if term.statement.holds(history[0].site):
+            continue
+        # One setting is not put for another, which would change the training.
+        if "[" in name or held.dimensions != own.dimensions or not (held.shape or held in script.step.earlier):
             continue
         likeness = difflib.SequenceMatcher(None, name.lower(), term.text.lower()).ratio()
         if name not in script.readers or likeness >= 0.4:
@@ -81,14 +84,36 @@ def _names(script: Script, twins: list[SourceTerm]) -> Suggestions:
             yield Suggestion(cost, term, replaced(twins, name), "wrong-operand", "formula")
 
 
-def _decays(script: Script, term: SourceTerm) -> Suggestions:
-    """The numbers know only the loss, so a wrong sign on weight decay looks to them like a term too many."""
+def _numbers(script: Script, term: SourceTerm) -> Suggestions:
+    """`slope[z < 0] = 0`, where the forward pass has `0.01 * z`."""
+    if term.kind == "number" and term.parent and term.parent.label == "=" and term.parent.children[0].kind == "index":
+        numbers = (each for whole in script.dialect.terms if whole in script.forward for each in whole.children)
+        for text in (each.text for each in numbers if each.kind == "number"):
+            yield Suggestion(1.5, term, replaced([term], text), "wrong-constant", "formula")
+
+
+def _signs(script: Script, term: SourceTerm) -> Suggestions:
+    """The numbers know only the loss, so a wrong sign on a decay or a velocity looks to them like a term too many."""
     if term.is_operator("+", "-") or term.label in ("+=", "-="):
-        left, right = term.children
-        arrays = [each for each in right.walk() if each.kind == "name" and script.is_array(each)]
-        if all(map(script.is_weight, arrays)) and (arrays or left.kind == "number") and right.is_operator("*", "/"):
-            sign = term.source.text[slice(*term.gap)].translate(str.maketrans("+-", "-+"))
-            yield Suggestion(1.3, term, [Splice(term.source, *term.gap, sign)], "wrong-sign", "formula")
+        sign = term.source.text[slice(*term.gap)].translate(str.maketrans("+-", "-+"))
+        cost = 1.3 if term in script.updates or _is_decay(script, term.children[1]) else 1.9
+        yield Suggestion(cost, term, [Splice(term.source, *term.gap, sign)], "wrong-sign", "formula")
+
+
+def _is_decay(script: Script, term: SourceTerm) -> bool:
+    """Whether a term is a product of numbers and a weight."""
+    arrays = [each for each in term.walk() if each.kind == "name" and script.is_array(each)]
+    return term.is_operator("*", "/") and bool(arrays) and all(map(script.is_weight, arrays))
+
+
+def _decays(script: Script, term: SourceTerm) -> Suggestions:
+    """`lam * w`, where the loss divides its penalty by `m`; or `lam * np.sum(w)`."""
+    is_addend = term.parent and (term.parent.is_operator("+", "-") or term.parent.label in ("+=", "-="))
+    if is_addend and _is_decay(script, term):
+        divisors = (each.children[1] for each in script.dialect.terms if each.is_operator("/"))
+        counts = (each for each in divisors if each.statement in script.suspects and each.precedence == ATOM)
+        for count in (each for each in counts if not script.is_array(each)):
+            yield Suggestion(1.5, term, replaced([term], f"{term.text} / {count.text}"), "missing-factor", "formula")
     elif (
         term.label in script.dialect.vocabulary.sums and len(term.children) == 1 and script.is_weight(term.children[0])
     ):

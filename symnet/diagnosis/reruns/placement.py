@@ -17,6 +17,7 @@ from symnet.diagnosis.reruns.script import (
 from symnet.diagnosis.slips import longer_loop
 from symnet.readers.terms import SourceTerm
 
+_SUMS = ("+=", "-=")
 _ZERO = re.compile(r"zero|(=|fill\()[\s\[]*0\.?0*(?![\w.])")
 
 
@@ -31,6 +32,14 @@ def _body(loop: SourceTerm) -> list[SourceTerm]:
     return loop.children[1].children
 
 
+def _updates(script: Script, statement: SourceTerm) -> bool:
+    return not script.updates.isdisjoint(statement.walk())
+
+
+def _feeds(script: Script, statement: SourceTerm) -> bool:
+    return not script.feeding.isdisjoint(statement.walk())
+
+
 def _of_one_pass(loop: SourceTerm) -> set[str]:
     """The names that each pass gives a value that owes nothing to their last one."""
     stores = (each for each in loop.walk() if each.label == "=" and each.children[0].kind != "index")
@@ -39,11 +48,12 @@ def _of_one_pass(loop: SourceTerm) -> set[str]:
 
 def _clears(script: Script, statement: SourceTerm) -> bool:
     """Whether a statement sets to zero something that the step is computed from."""
-    is_plain = not any(each.kind == "operator" or each.label in ("+=", "-=") for each in statement.walk())
-    is_read = not script.feeding.isdisjoint(statement.walk()) and not script.is_forward(statement)
-    return (
-        is_plain and is_read and not any(map(script.is_weight, statement.walk())) and bool(_ZERO.search(statement.text))
-    )
+    terms, names = list(statement.walk()), writes(statement)
+    if not _ZERO.search(statement.text) or any(each.kind == "operator" or each.label in _SUMS for each in terms):
+        return False
+    if script.is_forward(statement) or any(each.text in names and script.is_weight(each) for each in terms):
+        return False
+    return _feeds(script, statement) or any(names & writes(each, _SUMS) for each in script.feeding)
 
 
 def left_outside(script: Script) -> Suggestions:
@@ -68,10 +78,10 @@ def taken_inside(script: Script) -> Suggestions:
         rest = list(itertools.takewhile(lambda each: names.isdisjoint(reads(each)), body[:0:-1]))[::-1]  # noqa: B023
         when = f"in every pass of the loop of line {loop.site.line}, and belongs after it"
         for start, first in enumerate(rest):
-            is_update = not script.updates.isdisjoint(first.walk())
+            is_update = _updates(script, first)
             if is_update and not _sums_examples(script, loop):
                 continue
-            if first.kind == "return" or not script.feeding.isdisjoint(first.walk()):
+            if first.kind == "return" or _feeds(script, first):
                 yield from _move(script, EVIDENT if is_update else 1, rest[start:], loop, True, when)
 
 
@@ -88,10 +98,10 @@ def misplaced_resets(script: Script) -> Suggestions:
     """Sums that are cleared once an epoch and applied once a batch, or cleared in the loop that adds to them."""
     for loop in script.loops:
         (before, after), body = siblings(loop), _body(loop)
-        updates = [each for each in body if not script.updates.isdisjoint(each.walk())]
+        updates = [each for each in body if _updates(script, each)]
         if not updates:
             when = f"in every pass of the loop of line {loop.site.line}, so the sum keeps only its last term"
-            resets = [each for each in body if _clears(script, each) and writes(each) & writes(loop, ["+=", "-="])]
+            resets = [each for each in body if _clears(script, each) and writes(each) & writes(loop, _SUMS)]
             yield from _move(script, EVIDENT, resets, loop, False, when)
         elif any(each.label in ("For", "While") or each.kind == "function" for each in list(loop.ancestors())[1:]):
             when = f"once for all the steps of the loop of line {loop.site.line}, so each repeats the earlier gradients"
@@ -114,33 +124,27 @@ def out_of_order(script: Script) -> Suggestions:
     for block in (each for each in script.dialect.terms if each.kind == "block" and each in script.ran):
         for first, second in itertools.combinations(block.children, 2):
             changed = writes(first) & reads(first) & reads(second)
-            if not changed or script.is_forward(second) or not script.updates.isdisjoint(second.walk()):
+            if not changed or script.is_forward(second):
                 continue
-            when = f"after line {first.site.line} has changed `{min(changed)}`, and needs the value from before"
-            is_saving = second.label == "Expr" and second.children[0].label == "append"
-            if is_saving or not script.updates.isdisjoint(first.walk()):
+            if second.label == "Expr" and second.children[0].label == "append":
+                when = f"after line {first.site.line} has changed `{min(changed)}`, and needs the value from before"
                 yield from _move(script, 1.5, [second], first, False, when)
+            elif _updates(script, first) and _feeds(script, second) and changed.isdisjoint(writes(second)):
+                when = f"too soon: line {second.site.line} needs `{min(changed)}` as it was before the update"
+                yield from _move(script, 1.1, [first], second, True, when)
 
 
 def other_ranges(script: Script) -> Suggestions:
     """A loop of the backward pass or the update that leaves entries out."""
-    heads = [each.children[0] for each in script.loops if each.children[0].label == "range"]
-    for loop in (each for each in script.loops if not script.feeding.isdisjoint(each.walk())):
-        head, step = loop.children[0], script.step
-        is_training = script.is_forward(loop) and not script.updates.isdisjoint(loop.walk())
-        if script.is_forward(loop) and not is_training:
-            continue
-        cost = 2.5 if is_training else 1
+    ahead = [each for each in script.loops if script.is_forward(each) and not _updates(script, each)]
+    sizes = sorted({size for each in (*script.step.olds, *script.step.forward) for size in each.dimensions})
+    for loop in (each for each in script.loops if _feeds(script, each) and each not in ahead):
+        head, is_training = loop.children[0], script.is_forward(loop)
         for splice in longer_loop(loop, script.dialect):
-            yield Suggestion(cost, head, [splice], "short-loop", "wiring")
-        if is_training or head not in heads or len(head.children) > 1:
-            continue
-        others = [each.text for each in heads if script.forward & {*(each.parent or each).walk()} and each is not head]
-        others = [
-            each.text for each in heads if each.text in others and script.updates.isdisjoint(each.statement.walk())
-        ]
-        if head.children[0].text.isdigit():
-            sizes = {size for each in (*step.olds, *step.forward) for size in each.dimensions}
-            others += [f"range({size})" for size in sorted(sizes) if size > int(head.children[0].text)][:2]
-        for text in others:
-            yield Suggestion(1.6, head, replaced([head], text), "short-loop", "wiring")
+            yield Suggestion(2.5 if is_training else 1, head, [splice], "short-loop", "wiring")
+        if head.label == "range" and len(head.children) == 1 and not is_training:
+            others = [each.children[0].text for each in ahead if each.children[0].label == "range"]
+            if (count := head.children[0].text).isdigit():
+                others += [f"range({size})" for size in sizes if size > int(count)][:2]
+            for text in others:
+                yield Suggestion(1.6, head, replaced([head], text), "short-loop", "wiring")

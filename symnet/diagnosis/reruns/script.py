@@ -58,7 +58,8 @@ class Script:
     def terms_of(self, values: Iterable[Value]) -> set[SourceTerm]:
         """The terms that made these values, and the calls that led there."""
         sites = {site for each in values for site in (each.site, *self._callers.get(each, ()))}
-        return set(filter(None, map(self.dialect.term_at, filter(None, sites))))
+        terms = filter(None, map(self.dialect.term_at, filter(None, sites)))
+        return {each.children[0] if each.label == "For" else each for each in terms if each.kind != "function"}
 
     @cached_property
     def ran(self) -> set[SourceTerm]:
@@ -152,4 +153,5 @@ def reads(statement: SourceTerm) -> set[str]:
 
 def writes(statement: SourceTerm, labels: Iterable[str] = ("=", "+=", "-=", "*=", "/=")) -> set[str]:
     targets = [each.children[0] for each in statement.walk() if each.kind == "assign" and each.label in labels]
+    targets += statement.children[:-1] if statement.label == "Assign" and "=" in labels else []  # `a = b = 0`
     return {variable(item) for each in targets for item in (each.children if each.kind == "other" else [each])}

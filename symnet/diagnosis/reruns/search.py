@@ -18,6 +18,7 @@ from symnet.steps.cases import Case
 
 # A check costs about as much as tracing its values and this many more. The count, not the clock, ends the search.
 _WORK, _OVERHEAD, _FEWEST = 50_000, 1500, 3
+_FAILED_RUN = 0.25  # Of a check.
 _SECONDS, _CHECKS = 10.0, 5  # For a program whose checks are slow for another reason.
 _UNPATCHABLE = ("skipped-layer", "overwritten-cache", "stale-value", "broken-clip")
 _KINDS = (
@@ -46,6 +47,7 @@ class Reruns(Generic[AnyReader]):
         self._case, self._reader, self._recheck, self._file = case, reader, recheck, file
         self._trace = case.candidate.reading.step.news[0].trace
         self._seconds = _SECONDS + _CHECKS * (clock() - self._trace.started)
+        self._checks_left: float = max(_FEWEST, _WORK // (_OVERHEAD + len(self._trace.values)))
         self._notes: list[str] = []
 
     @cached_property
@@ -81,19 +83,28 @@ class Reruns(Generic[AnyReader]):
         for each in found:
             if each.term.source.file not in drivers and (lines := _changed_lines(each)):
                 distinct.setdefault(lines, each)
-        return list(distinct.values())[: max(_FEWEST, _WORK // (_OVERHEAD + len(self._trace.values)))]
+        return list(distinct.values())
 
     def _first_right(self, suggestions: Iterable[Suggestion]) -> Suggestion | None:
         with allowance(self._seconds):
-            return next(filter(self._is_right, suggestions), None)
+            for each in suggestions:
+                if self._checks_left <= 0 or seconds_left() < 0:
+                    break
+                with suppress(Exception):  # An edit with which the program fails in any way is no fix.
+                    if self._is_right(each):
+                        return each
+        return None
 
     def _is_right(self, suggestion: Suggestion) -> bool:
         """With every formula as it was, a program that trains otherwise does so as its author wrote."""
-        with suppress(Exception):  # An edit with which the program fails in any way is no fix.
-            verdict = self._recheck(self._reader.patched(patched(self._trace.sources, suggestion.splices)))
-            is_right = verdict == "proved" or verdict == "altered" and suggestion.changes != "formula"
-            return is_right and seconds_left() > 0
-        return False
+        enough = ("proved",) if suggestion.changes == "formula" else ("proved", "altered")
+        sources = patched(self._trace.sources, suggestion.splices)
+        self._checks_left -= _FAILED_RUN
+        verdict = self._recheck(self._reader.patched(sources))
+        self._checks_left -= 1 - _FAILED_RUN
+        # That check ran the loops by the old text's plan. A reader that has not run has none to hand on.
+        afresh = self._reader.patched(sources).patched(sources)
+        return verdict in enough and self._recheck(afresh) in enough and seconds_left() > 0
 
 
 def _changed_lines(suggestion: Suggestion) -> frozenset[object]:
