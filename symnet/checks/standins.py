@@ -4,14 +4,17 @@ A guess never decides. A fault must also show with the kinder data that the prog
 survive the other options that its signatures allow.
 """
 
+import math
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
 from symnet.checks.programs import find_training
-from symnet.errors import InputError, NoTrainingStep, ProgramRaises, Undecided
+from symnet.errors import InputError, LocatedError, NoTrainingStep, ProgramRaises, Undecided
 from symnet.kernel.deadline import clock
 from symnet.readers.interface import ProgramReader, Start
 from symnet.readers.python.forms.ragged import makes_objects
+from symnet.readers.python.scripts.loop_budget import SlowStart, Stop
 from symnet.readers.python.scripts.reader import ScriptReader
 from symnet.readers.python.standins.probing import Guess, Prober, StandInChoice
 from symnet.readers.python.standins.supply import StandIns
@@ -21,6 +24,8 @@ from symnet.steps.propose import Program, Wishes
 from symnet.steps.training import Training
 
 Check = Callable[[ProgramReader], Report]
+_PATIENCE = 0.25  # Of the time limit. A program that is slower to begin its training is cut down to it, if it can be.
+_LATER = 0.2  # Of a check's whole time. Other readings are tried for longer than patches, since the verdict needs them.
 _FAULTS = ("refuted", "scaled")
 _EXCUSED = {"proved": "is right", "scaled": "points down the gradient", "unknown": "may be right"}
 
@@ -88,24 +93,75 @@ def check_guess(guess: Guess, reader: ScriptReader, check: Check, wishes: Wishes
 def check_with_standins(reader: ProgramReader, check: Check, wishes: Wishes) -> Report:
     """With a call too, if the file makes none."""
     assert isinstance(reader, ScriptReader)
-    standins = reader.standins or StandIns()
     try:
-        if not isinstance(found := _tables(reader, check), Guess):
-            return found
-        standins = found.first.standins
-        return check_guess(found, reader, check, wishes)
-    except ProgramRaises as failure:
-        from symnet.readers.python.standins.call_search import guess_start
-
-        if reader.driver or (call := guess_start(Prober(reader), standins)) is None:
-            raise
-        if (report := check_guess(call, reader, check, wishes)).verdict == "unknown":
-            report.notes.append(f"as it is, the file is refused: {failure.message}")
+        return _check_whole(reader, check, wishes, math.inf if reader.driver else reader.limits.seconds * _PATIENCE)
+    except SlowStart as delay:
+        if (guess := _guess_excerpt(reader)) is None:
+            return _check_whole(reader, check, wishes, math.inf)
+        report = check_guess(guess, reader, check, wishes)
+        report.notes.append(str(delay))
         return report
+
+
+def _check_whole(reader: ScriptReader, check: Check, wishes: Wishes, patience: float) -> Report:
+    standins, whole = reader.standins or StandIns(), replace(reader, patience=patience)
+    try:
+        found = _tables(whole, check)
+        if isinstance(found, Guess):
+            standins = found.first.standins
+            return check_guess(found, whole, check, wishes)
     except NoTrainingStep as refusal:
         if reader.driver:
             raise
         return _without_training(reader, check, wishes, standins, refusal)
+    except SlowStart:
+        raise
+    except InputError as failure:
+        if (guess := _guess_start(whole, standins, isinstance(failure, ProgramRaises))) is None:
+            raise
+        return _in_place_of(Report.stopped(failure, reader.path), check_guess(guess, reader, check, wishes))
+    if found.verdict == "unknown" and (guess := _guess_start(whole, standins, has_raised=False)):
+        return _in_place_of(found, check_guess(guess, reader, check, wishes))
+    return found
+
+
+def _in_place_of(whole: Report, report: Report) -> Report:
+    report.notes.append(f"run as a whole, the file is {whole.verdict}: {whole.message}")
+    return report
+
+
+def _is_halted_from_outside(reader: ScriptReader) -> bool:
+    """Whether what kept it from training is a limit, something missing, or a library for tables that has changed."""
+    if (halt := reader.script.halt) is None:
+        return False
+    code = "\n".join(reader.script.sources.values())
+    if issubclass(halt, SystemExit | IndexError) and re.search("argparse|argv", code):
+        return True
+    uses_tables = re.search("pandas|sklearn", code) is not None
+    return issubclass(halt, Stop | MemoryError | OSError | ImportError) or uses_tables and halt is not NameError
+
+
+def _guess_excerpt(reader: ScriptReader) -> Guess | None:
+    from symnet.readers.python.modules.callers import with_imports
+    from symnet.readers.python.standins.excerpt_search import guess_excerpt
+
+    try:
+        return guess_excerpt(reader, with_imports(reader.path, reader.path))
+    except LocatedError:
+        return None
+
+
+def _guess_start(reader: ScriptReader, standins: StandIns, has_raised: bool) -> Guess | None:
+    """For a program that does not reach its training: its own lines with made-up data, or else a made-up call."""
+    if reader.driver:
+        return None
+    is_halted, reader = _is_halted_from_outside(reader), replace(reader, patience=math.inf)
+    guess = _guess_excerpt(reader) if is_halted else None
+    if guess or not has_raised:
+        return guess
+    from symnet.readers.python.standins.call_search import guess_start
+
+    return guess_start(Prober(reader), standins)
 
 
 def _without_training(
@@ -138,13 +194,13 @@ def _without_training(
 
 def _verdict(reader: ScriptReader, wishes: Wishes, reading: StandInChoice) -> str:
     """`refused` means that the program does not run so."""
-    if clock() > reader.last_patch:
+    if clock() > reader.last_patch + _LATER * reader.limits.total_seconds:
         return "unknown"
     reader = replace(reader, guessed=reading.standins)
     try:
         program = Program(reader.trace(Start()), lambda nudge: reader.trace(Start(nudge=nudge)), wishes)
         return min((each.verdict for each in program.examine()), key=MOST_SERIOUS_FIRST.index)
-    except Undecided:
+    except (Undecided, SlowStart):
         return "unknown"
     except InputError:
         return "refused"
@@ -172,7 +228,7 @@ def _report(reader: ScriptReader, check: Check, wishes: Wishes, guess: Guess) ->
 
     def report_with(reading: StandInChoice) -> Report:
         report = check(replace(reader, guessed=reading.standins))
-        if call := reading.standins.call:
+        if call := reading.standins.data + (reading.standins.call or ""):
             report.notes.append(f"{guess.reason}, so symnet made up these lines:\n{call}")
         return report
 
@@ -186,7 +242,10 @@ def _report(reader: ScriptReader, check: Check, wishes: Wishes, guess: Guess) ->
                 what = "wrong" if other in _FAULTS else "undecided"
                 doubt = f"the step is right with the first options tried, but {what} if {reading.condition}"
                 return _in_doubt(report_with(reading), f"{doubt}; {guess.cure}"), True
-    return report_with(chosen), False
+    report = report_with(chosen)
+    if verdict == "unknown" and report.verdict != verdict:  # As when time ran out before the first reading.
+        return _in_doubt(report, f"no time was left to try others than what symnet made up; {guess.cure}"), False
+    return report, False
 
 
 def _unless_excused(report: Report, excuses: list[tuple[StandInChoice, str]], cure: str) -> Report:

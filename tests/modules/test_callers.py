@@ -111,3 +111,22 @@ def test_a_file_is_found_as_it_was_on_the_authors_machine(project):
     training = "import json\nimport nets.shapes\nwidth = json.load(open('examples\\\\width.json'))\n" + TRAINING
     report = project(training=training.replace("(3, 2)", "(width, 2)"))
     assert report.verdict == "proved" and any("read in its place" in note for note in report.notes)
+
+
+def test_an_option_in_a_helper_that_is_proved_by_itself_needs_no_training(project):
+    helpers = """
+def curve_forward(z, kind):
+    return np.tanh(z) if kind == "tanh" else z, z
+
+def curve_backward(dout, cache, kind):
+    if kind == "tanh":
+        dout = dout * (1 - np.tanh(cache) ** 2)
+    return dout
+"""
+    network = NETWORK.split("        self.y = self.x @ self.W")[0]
+    network += "        self.y, self.z = curve_forward(self.x @ self.W, self.kind)\n"
+    network += "        return np.sum((self.y - self.t) ** 2) / 2\n"
+    network += (
+        "    def backward(self):\n        self.dW = self.x.T @ curve_backward(self.y - self.t, self.z, self.kind)\n"
+    )
+    assert project(network + helpers, TRAINING.replace("tanh", "linear")).verdict == "proved"

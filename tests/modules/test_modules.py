@@ -657,3 +657,30 @@ def test_an_array_of_one_entry_may_stand_for_a_number(check):
             return dout, dout.sum(keepdims=True)
     """)
     assert report.verdict == "proved"
+
+
+def test_a_class_may_only_hold_functions_and_their_slopes(check):
+    report = check("""
+    class Curves:
+        def cube(x):
+            return x**3
+        def cube_prime(x):
+            return 3 * x**2
+        def line(self, x):
+            return x
+        def line_prime(self, x):
+            return 1
+        def double(x):
+            return 2 * x
+        def double_prime(x):
+            return -2
+    """)
+    found = {part.name: part.verdict for part in report.parts}
+    assert found == {"Curves.cube_prime": "proved", "Curves.line_prime": "proved", "Curves.double_prime": "refuted"}
+
+
+def test_passes_are_found_in_names_that_run_together(check):
+    layer = "class Square:\n    def forwardpass(self, x):\n        self.x = x\n        return x * x\n"
+    assert (
+        check(SQUARE, layer + "    def backwardpass(self, dout):\n        return dout / self.x\n").verdict == "refuted"
+    )

@@ -63,7 +63,8 @@ def test_a_rule_that_real_data_could_excuse_is_not_refuted(save):
 
 def test_a_shape_that_the_code_does_not_show_is_asked_for(save, capsys):
     path = save(
-        "X = np.load('x.npy')[:, 0, :, 0]\nT, W = np.random.rand(len(X), 2), np.zeros((X.shape[1], 2))\n" + TANH
+        "A = np.load('x.npy')[:, 0, :, 0]\nB, W = np.random.rand(len(A), 2), np.zeros((A.shape[1], 2))\n"
+        + TANH.replace("X", "A").replace("- T", "- B")
     )
     with pytest.raises(InputError, match="--data x.npy=ROWS,COLUMNS"):
         check_file(path)
@@ -339,7 +340,7 @@ def fit(X, T, epochs):
 
 
 def test_a_training_is_called_in_place_of_lines_that_cannot_load_its_data(save):
-    program = "import picture_store\nX, T = picture_store.load()\n" + FIT + "fit(X / 255, T, 100)\n"
+    program = "import picture_store\nstore = picture_store.load()\n" + FIT + "fit(store.left, store.right, 100)\n"
     report = check_file(save(program))
     assert report.verdict == "proved" and "from line 3 on only its definitions" in said(report)
     assert check_file(save(program.replace("1 - Y**2", "1 - Y"))).verdict == "refuted"
@@ -402,3 +403,11 @@ def test_a_function_that_makes_its_network_is_not_given_one_example(save):
     assert check_file(save("W = np.random.randn(6, 3)\n" + program.format("global W")))
     with pytest.raises(InputError, match="no call that trains"):
         check_file(save(program.format("W = np.random.randn(6, 3)")))
+
+
+def test_a_flag_that_only_stops_the_training_is_no_other_step(save):
+    start = "X, T, W = np.random.rand(5, 3), np.random.rand(5, 2), np.zeros((3, 2))\nis_done = False\n"
+    stop = "    if np.abs(Y - T).max() < 1e-9:\n        is_done = True\n    if is_done:\n        break\n"
+    assert check_file(save(start + TANH + stop)).verdict == "proved"
+    climbs = stop.replace("break", "W += X.T @ (Y - T)")
+    assert check_file(save(start + TANH + climbs)).verdict == "unknown"

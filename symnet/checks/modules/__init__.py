@@ -226,10 +226,11 @@ def _by_parts(reader: ProgramReader, as_program: Report | InputError, wishes: Wi
         for note in report.notes:
             as_program.add_note(note)
         raise as_program
-    if report.verdict == "unknown" and isinstance(as_program, NoCallRuns):
+    has_call = any(each.trainers and each.report for each in parts)
+    if report.verdict == "unknown" and isinstance(as_program, NoCallRuns) and not has_call:
         failure = Report.stopped(as_program, module.path, module.sources)
         report.message, report.findings = failure.message, failure.findings + report.findings
-    if report.verdict in ("unknown", "refused"):
+    if report.verdict in ("unknown", "refused") and not has_call:
         report.notes += getattr(as_program, "__notes__", [])
     if report and not whole and not is_undecided:
         how = " without autograd" if module.rules else ""

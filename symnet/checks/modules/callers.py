@@ -5,7 +5,7 @@ trainings have used all of it. The same goes for a network that symnet puts toge
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,11 +17,13 @@ from symnet.checks.standins import Check, check_guess, check_with_data
 from symnet.errors import LocatedError, Site
 from symnet.kernel.deadline import clock
 from symnet.readers.interface import ProgramReader
-from symnet.readers.python.modules.callers import callers_of, trainers_of
+from symnet.readers.python.forms.markdown import is_markdown
+from symnet.readers.python.modules.callers import callers_of, trainers_of, with_imports
 from symnet.readers.python.modules.code import UserFunction
 from symnet.readers.python.modules.usage import Usage
 from symnet.readers.python.scripts.reader import ScriptReader
 from symnet.readers.python.standins.call_search import guess_call, guess_passes, guess_stacks, guess_updates
+from symnet.readers.python.standins.excerpt_search import guess_excerpts
 from symnet.readers.python.standins.probing import Guess, Prober
 from symnet.readers.python.standins.supply import StandIns
 from symnet.report import Report
@@ -29,6 +31,8 @@ from symnet.sandbox import Limits
 from symnet.steps.propose import Wishes
 
 _MOST_PROGRAMS, _MOST_MODULES = 4, 2
+# After so many trainings, or after a fault in another file, a project's others would mostly fail alike.
+_MOST_UNDECIDED = 2
 _LEAST_SECONDS = 5
 _Way = Callable[[ScriptReader, Check, Wishes], Report]
 
@@ -51,9 +55,9 @@ class CheckedPart:
     def is_open(self) -> bool:
         return self.report.verdict == "unknown" and bool(self.backward or self.trainers)
 
-    def gap(self, usage: Usage) -> Site | None:
+    def gap(self, usage: Usage, proved: Container[int]) -> Site | None:
         forward = [self.forward] if self.forward and usage.has_trained_with(self.forward) else []
-        gaps = (usage.gap(code, code in self.backward) for code in (*self.backward, *forward, *self.trainers))
+        gaps = (usage.gap(code, code in self.backward, proved) for code in (*self.backward, *forward, *self.trainers))
         return next(filter(None, gaps), None)
 
 
@@ -84,7 +88,8 @@ def _checked(name: str, program: ScriptReader, way: _Way, wishes: Wishes, end: f
 def _program(path: str, reader: ProgramReader, end: float) -> ScriptReader:
     left = end - clock()
     limits = reader.limits._replace(seconds=min(reader.limits.seconds, left / Limits(1).total_seconds))
-    return ScriptReader(path, None, None, limits, reader.data, None, reader.overlay, clock() + left / 2)
+    last_patch, patience = clock() + left / 2, reader.limits.seconds / 2
+    return ScriptReader(path, None, None, limits, reader.data, None, reader.overlay, last_patch, patience=patience)
 
 
 def _guesses(path: str, reader: ScriptReader, end: float) -> list[Guess]:
@@ -108,7 +113,14 @@ def _ways(reader: ScriptReader, end: float) -> Iterator[tuple[str, str, _Way]]:
     for path in (reader.path, *trainers_of(reader.path)[:_MOST_MODULES]):
         name = "a made-up program" if path == reader.path else path
         yield from ((name, path, partial(check_guess, guess)) for guess in _guesses(path, reader, end))
-    yield from ((path, path, check_with_data) for path in callers_of(reader.path)[:_MOST_PROGRAMS])
+    for path in callers_of(reader.path)[:_MOST_PROGRAMS]:
+        has_excerpt = False
+        with suppress(LocatedError):
+            for guess in guess_excerpts(_program(path, reader, end), with_imports(path, reader.path)):
+                has_excerpt = True
+                yield path, path, partial(check_guess, guess)
+        if not has_excerpt and not is_markdown(path):
+            yield path, path, check_with_data
 
 
 def _callers(reader: ProgramReader, wishes: Wishes, end: float) -> Iterator[_Caller]:
@@ -140,26 +152,33 @@ def _as_part_of(caller: _Caller, usage: Usage) -> Report:
 
 def settled(parts: list[CheckedPart], reader: ProgramReader, wishes: Wishes, end: float) -> list[CheckedPart]:
     """The same parts, with the verdicts that other programs give them, and with any training that is at fault."""
-    usage, notes = Usage(reader.path), []
+    usage, notes, undecided = Usage(reader.path), list[str](), 0
+    passes = (code for each in parts if each.report for code in (*each.backward, each.forward))
+    proved = {code.site.line for code in passes if code and usage.is_own(code.site.file)}
     for caller in _callers(reader, wishes, end):
         name, report, program = caller
         sites = [each.site for each in report.findings if each.site and each.cause != "fixed-size"]
         if report.verdict in ("refuted", "scaled") and any(usage.is_own(site.file) for site in sites):
-            return [
-                CheckedPart(f"the training of {os.path.basename(name)}", None, _as_part_of(caller, usage)),
-                *parts,
-            ]
+            for each in (each for each in parts if each.is_open):
+                each.report.findings.clear()  # They ask for a call, which has now been found.
+            return [CheckedPart(f"the training of {os.path.basename(name)}", None, _as_part_of(caller, usage)), *parts]
         if report.verdict == "proved":
             usage.watch(program)
             proof = _as_part_of(caller, usage)
             proof.message = f"as {name} trains with it, {report.message}"
-            parts = [replace(each, report=proof) if each.is_open and not each.gap(usage) else each for each in parts]
+            parts = [
+                replace(each, report=proof) if each.is_open and not each.gap(usage, proved) else each for each in parts
+            ]
         if not any(each.is_open for each in parts):
             return parts
         outcome = "" if report.verdict == "proved" else f": {report.message}"
-        notes.append(f"symnet also ran {name}, which uses this file, and is {report.verdict}{outcome}")
+        note = f"symnet also ran {name}, which uses this file, and is {report.verdict}{outcome}"
+        notes += [] if note in notes else [note]
+        undecided += report.verdict == "unknown"
+        if undecided == _MOST_UNDECIDED or report.verdict in ("refuted", "scaled"):
+            break
     for each in (each for each in parts if each.is_open):
         each.report.notes += notes
-        if usage.trained_with and (site := each.gap(usage)):
+        if usage.trained_with and (site := each.gap(usage, proved)):
             each.report.notes.append(f"no training that was proved puts line {site.line} to the test")
     return parts

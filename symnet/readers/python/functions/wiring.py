@@ -37,6 +37,13 @@ class Wiring:
     averaged_over: tuple[str, int] | None = None
 
     def summed(self, gradients: dict[str, Claimed], value: Callable[[str], Any]) -> dict[str, Claimed]:
+        is_slope = len(self.takes) - self.count(ArgumentSource.TRUE) <= 1 and not self.count(ArgumentSource.UPSTREAM)
+        if is_slope and all(type(each.gradient) in (int, float) for each in gradients.values()):
+            # The identity's slope is often written as 1, and is spread over the entries where it is used.
+            return {
+                name: Claimed(each.gradient + 0 * value(name), f"{each.code} + 0 * out")
+                for name, each in gradients.items()
+            }
         if self.averaged_over is None:
             return gradients
         data, axis = self.averaged_over

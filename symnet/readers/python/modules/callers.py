@@ -3,15 +3,17 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from symnet.errors import InputError
 from symnet.readers.python.scripts.modules import project_of
-from symnet.readers.python.scripts.sources import read_sources
+from symnet.readers.python.scripts.parsing import parse
+from symnet.readers.python.scripts.sources import Place, read_sources
 
 _MOST_FILES = 200
-_ENDINGS = (".py", ".ipynb")
+_ENDINGS = (".py", ".ipynb", ".md")
 _IMPORT = re.compile(r"^[ \t]*(?:from +([.\w]+) +)?import +(\([^)]*|[^\n#;]*)", re.MULTILINE)
 _RUNS = re.compile(r"^(?:if __name__|for |while |[\w(][\w., ()]*= *[\w.]+\(|[\w.]+\()", re.MULTILINE)
 _TRAINER = re.compile(r"\bdef +\w*(?:fit|train|model|sgd)", re.IGNORECASE)
@@ -72,28 +74,46 @@ def trainers_of(path: str) -> list[str]:
     return _importers(path, _defines_trainer)
 
 
-def _importers(path: str, is_wanted: Callable[[str], object]) -> list[str]:
-    module, text = Path(os.path.abspath(path)), cache(_text)
-    project = project_of(module) or module.parent
+class _Imports:
+    """Among the files of the project that holds `module`."""
 
-    @cache
-    def imported_by(file: Path) -> list[Path]:
-        roots = [folder for folder in file.parents if folder.is_relative_to(project)]
-        if "sys.path" in text(file) and module.parent.name in text(file):
-            roots.append(module.parent)
-        return [each for name in _dotted_names(text(file)) for each in _files_of(name, roots)]
+    def __init__(self, module: Path) -> None:
+        self.module, self.project = module, project_of(module) or module.parent
+        self.text, self.imported_by = cache(_text), cache(self._imported_by)
 
-    def uses_module(program: Path) -> bool:
+    def _imported_by(self, file: Path) -> list[Path]:
+        roots = [folder for folder in file.parents if folder.is_relative_to(self.project)]
+        if "sys.path" in self.text(file) and self.module.parent.name in self.text(file):
+            roots.append(self.module.parent)
+        return [each for name in _dotted_names(self.text(file)) for each in _files_of(name, roots)]
+
+    def reached_from(self, program: Path) -> list[Path]:
         reached = [program]
         for file in reached:
-            reached += [each for each in dict.fromkeys(imported_by(file)) if each not in reached]
-        return module in reached[1:]
+            reached += [each for each in dict.fromkeys(self.imported_by(file)) if each not in reached]
+        return reached[1:]
+
+
+def with_imports(program: str, module: str) -> dict[Place, str]:
+    """The code of a program and of the user's modules that it imports."""
+    sources = read_sources(program)
+    for file in _Imports(Path(os.path.abspath(module))).reached_from(Path(os.path.abspath(program))):
+        with suppress(InputError):
+            found = read_sources(str(file))
+            parse(*next(iter(found.items())))
+            sources |= found
+    return sources
+
+
+def _importers(path: str, is_wanted: Callable[[str], object]) -> list[str]:
+    imports = _Imports(module := Path(os.path.abspath(path)))
 
     def rank(file: Path) -> int:
-        name = str(file.relative_to(project)).lower()
+        name = str(file.relative_to(imports.project)).lower()
         return next(i for i, pattern in enumerate(_LIKELIEST_FIRST) if pattern.search(name))
 
     files = (file for folder in _folders(module) for file in sorted(folder.glob("[!_.]*")) if file.suffix in _ENDINGS)
     nearest = list(filter(os.path.isfile, files))[:_MOST_FILES]
-    found = sorted((file for file in nearest if is_wanted(text(file)) and uses_module(file)), key=rank)
+    wanted = (file for file in nearest if is_wanted(imports.text(file)))
+    found = sorted((file for file in wanted if module in imports.reached_from(file)), key=rank)
     return [str(file) if os.path.isabs(path) else os.path.relpath(file) for file in found]

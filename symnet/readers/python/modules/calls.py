@@ -204,7 +204,7 @@ class PairCall:
                     layer = used
                     steps.append((self.pair.forward.name, dict(self.inputs)))
         own = _taken(self.built_with, self.pair.constructor) if self.pair.setups else self.built_with
-        made = f"{self.pair.name}({self._code(own)})"
+        made = f"{self.pair.declared_as}({self._code(own)})"
         later = "".join(f", made.{name}({self._code(arguments)})" for name, arguments in steps)
         is_told = self.pair.awaits_input_shape and "input_shape" not in self.built_with
         if is_told and type(shape := getattr(layer, "input_shape", None)) is tuple:

@@ -10,6 +10,7 @@ LOSS = frozenset("loss cost objective entropy mse mae bce nll hinge huber".split
 SWITCH = re.compile(r"der(iv(e|ative)?)?|prime|grad(ient)?", re.IGNORECASE)  # As in `sigmoid(x, derivative=True)`.
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_RUN_TOGETHER = re.compile("^(forward|backward|back(?=pass))(pass|step|propagat.*)$")
 _UPSTREAM = re.compile(r"d(?!ata$|im$).+|[dg]|.*(grad|delta|upstream|error|diff).*|err.*|g[yz]")
 _WEIGHT = re.compile(r"[wu]_?[a-z]{0,2}\d*|theta\d*|(weight|kernel|filter|embedding)s?\d*|.*_(weights?|w)")
 _BIAS = re.compile(r"b_?[a-z]?\d*|bias(es)?\d*|gamma|beta|gain|.*_bias")
@@ -27,7 +28,7 @@ _PENALTY = re.compile(r"(.*_)?(l[12]|reg.*|lam(b|bd|bda)?_?|decay|wd|penalty)(_.
 
 
 def words(name: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(name)]
+    return [part for word in _WORD.findall(name) for part in _RUN_TOGETHER.sub(r"\1 \2", word.lower()).split()]
 
 
 def is_upstream(name: str) -> bool:

@@ -204,6 +204,18 @@ def methods_of(kind: type) -> dict[str, UserFunction]:
     }
 
 
+def _slope_pairs(kind: type, methods: Mapping[str, UserFunction], backwards: Sequence[str]) -> list[Pair]:
+    """A class with no weights may only hold functions, such as `tanh` and `tanh_prime`. Each must have its pair."""
+    functions = {name: code.function for name, code in methods.items()}
+    forwards = {name: _forward_of(name, functions) for name in backwards}
+    has_weights = any(names.is_weight(name) for each in functions.values() for name in each.__code__.co_names)
+    if has_weights or not all(forwards.values()):
+        return []
+    codes = {name: code if code.takes_self else UserFunction(code.function) for name, code in methods.items()}
+    labels = {name: f"{kind.__name__}.{name}" if len(backwards) > 1 else kind.__name__ for name in backwards}
+    return [Pair(labels[name], codes[forward], codes[name]) for name, forward in forwards.items() if forward]
+
+
 def _class_pairs(kind: type, is_base: bool) -> Iterator[Pair]:
     methods = methods_of(kind)
     backwards = [name for name in methods if _is_backward(name) and not _is_tool(name) and not name.startswith("_")]
@@ -212,6 +224,9 @@ def _class_pairs(kind: type, is_base: bool) -> Iterator[Pair]:
         return
     name = min(backwards, key=lambda name: (BACKWARD.isdisjoint(words(name)), len(name)))
     forward, backward = _forward_method(name, methods), methods[name]
+    if forward is None and (slopes := _slope_pairs(kind, methods, backwards)):
+        yield from (each for each in slopes if not (is_base and each.backward.is_unfinished))
+        return
     is_unfinished = backward.is_unfinished or forward is None or forward.is_unfinished
     if inspect.isabstract(kind) or is_base and is_unfinished:
         return

@@ -3,7 +3,7 @@
 import ast
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from types import FrameType
@@ -111,12 +111,15 @@ class Usage:
         owner = code.owner.__name__ if code.owner and code.takes_self else None
         return self.is_own(code.site.file) and (code.site.line, owner) in self.trained_with
 
-    def gap(self, code: UserFunction, is_backward: bool) -> Site | None:
-        """A line of the function or of its helpers that no training has put to the test."""
+    def gap(self, code: UserFunction, is_backward: bool, proved: Container[int]) -> Site | None:
+        """A line of the function or of its helpers that no training has put to the test.
+
+        The helpers that start at the lines in `proved` need no training.
+        """
         if not self.has_trained_with(code):
             return code.site
         for each in code.with_helpers:
-            if each.definition and self.has_trained_with(each):
+            if each.definition and self.has_trained_with(each) and (each is code or each.site.line not in proved):
                 for side in _options(each.definition, is_backward):
                     if self.ran.isdisjoint(range(side[0].lineno, (side[-1].end_lineno or 0) + 1)):
                         return Site(code.site.file, side[0].lineno)

@@ -3,6 +3,7 @@
 import ast
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from symnet.steps.exploration import Effect
 
@@ -44,18 +45,40 @@ def raises(block: Sequence[ast.stmt]) -> bool:
     return False
 
 
+def _stop_flags(module: ast.Module) -> set[str]:
+    """The variables and attributes that are read only to end a loop, as in `if self.has_converged: break`."""
+    tests: set[ast.AST] = set()
+    for node in ast.walk(module):
+        if isinstance(node, ast.While) or isinstance(node, ast.If) and isinstance(node.body[-1], ast.Break):
+            tests.update(ast.walk(node.test))
+    variables = (node for node in ast.walk(module) if isinstance(node, ast.Name | ast.Attribute))
+    reads = [(ast.unparse(node).rpartition(".")[2], node in tests) for node in variables if type(node.ctx) is ast.Load]
+    return {name for name, _ in reads} - {name for name, ends_loop in reads if not ends_loop}
+
+
 class Effects:
     """Of the blocks in one module."""
 
     def __init__(self, module: ast.Module) -> None:
         self._reads = _reads([module])
+        self._module = module
         self._defined = {part.name for part in ast.walk(module) if isinstance(part, ast.FunctionDef)}
 
     def of(self, block: Sequence[ast.stmt], is_in_loop: bool) -> Effect:
         if raises(block) or is_in_loop and block and isinstance(block[-1], ast.Break | ast.Return):
             return Effect.LEAVES
-        reads = _reads(block)
-        return max((self._of_part(part, reads) for part in _parts(block)), default=Effect.LOGS)
+        reads, others = _reads(block), [each for each in block if not self._sets_stop_flag(each)]
+        return max((self._of_part(part, reads) for part in _parts(others)), default=Effect.LOGS)
+
+    @cached_property
+    def _flags(self) -> set[str]:
+        return _stop_flags(self._module)
+
+    def _sets_stop_flag(self, statement: ast.stmt) -> bool:
+        match statement:
+            case ast.Assign([ast.Name(name) | ast.Attribute(attr=name)], ast.Constant(bool())):
+                return name in self._flags
+        return False
 
     def _of_part(self, part: ast.AST, reads: Counter[str]) -> Effect:
         match part:

@@ -4,6 +4,7 @@ Tracing and skipping can themselves break a program. So an exception is the prog
 too, and one after the training spoils nothing, unless the code that it keeps from running could train.
 """
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -18,7 +19,7 @@ from symnet.readers.python.scripts.running import Execution, OutOfTime, Tracing
 from symnet.readers.python.scripts.sources import Place, may_hold_custom_rules, read_sources, states_python2
 from symnet.readers.python.scripts.stubs import failed_on_stub
 from symnet.readers.python.scripts.unreached import Line, ProgramFlow
-from symnet.readers.python.standins.supply import DRIVER, StandIns
+from symnet.readers.python.standins.supply import DATA, DRIVER, StandIns
 from symnet.sandbox import Limits
 from symnet.sandbox.overlay import Overlay
 from symnet.steps.exploration import Explored, LoopWatcher, Plan, Points, Survey, SurveyOver, explore
@@ -51,16 +52,20 @@ class Script:
         limits: Limits = _DEFAULT_LIMITS,
         overlay: Overlay | None = None,
         standins: StandIns | None = None,
+        patience: float = math.inf,
     ) -> None:
         self.sources = {**(read_sources(driver) if driver else {}), **text}
         self.files = [path, driver] if driver else [path]
-        if standins and standins.call:
-            self.sources[DRIVER, None] = standins.call
-            self.files.append(DRIVER)
+        for file, code in ((DATA, standins.data), (DRIVER, standins.call)) if standins else ():
+            if code:
+                self.sources[file, None] = code
+                self.files.append(file)
         self.limits, self.overlay, self.standins = limits, overlay, standins
         self.needs = Needs(python2=states_python2(path))
         self.points: Points = {}
         self.latest: Explored | None = None
+        self.halt: type[BaseException] | None = None  # What kept the latest traced run from training.
+        self.patience = patience  # The seconds within which the first training must begin.
         self._seconds = 0.0  # That the latest traced run took.
 
     def explored(self, earlier: Survey | None = None) -> Explored:
@@ -92,12 +97,15 @@ class Script:
             run = Execution(
                 self.sources, self.overlay, Tracing(Trace(), plan, self.points, nudge), self.needs, self.standins
             )
+            assert run.hooks
             started = clock()
+            run.hooks.budget.patience = started + self.patience
             error = run.execute(self.files, self.limits.seconds)
             self._seconds = clock() - started
-            assert run.hooks
             budget = run.hooks.budget
             self.sources = run.sources
+            if budget.has_trained:
+                self.patience = math.inf
             is_python2 = run.versions.is_old or lacks_old_name(error)
             whole_numbers = self.needs.whole_numbers or _weighs_counters(budget)
             vectorises = budget.should_vectorise or self.needs.unrolled is not None
@@ -112,6 +120,8 @@ class Script:
         budget = run.hooks.budget
         if self.needs.python2 and any(map(run.versions.is_python2, run.sources)):
             budget.trace.notes.append(READ_AS_PYTHON_2)
+        is_stopped = budget.verdict or budget.heavy
+        self.halt = None if budget.has_trained else Stop if is_stopped else type(error) if error else None
         if error is not None or budget.verdict is not None:
             self._account_for(error, run, budget, blames=not nudge)
         elif not budget.has_trained and (reason := budget.too_heavy()) and max(budget.heavy.values()) > 1:

@@ -12,6 +12,7 @@ from numbers import Real
 from typing import Any, NoReturn, Self
 
 from symnet.errors import InputError, LocatedError, Site, Undecided
+from symnet.kernel.deadline import clock
 from symnet.kernel.graph import functions
 from symnet.kernel.graph.operations import Apply, Einsum
 from symnet.kernel.trace.record import Trace, Value
@@ -29,6 +30,10 @@ _SPARE_BATCHES = 48
 _SECONDS_AFTER_TRAINING = 0.5
 _SECONDS_TO_JUDGE, _PASSES_TO_JUDGE = 1.5, 1000  # Of a loop, from which its whole time is foreseen.
 _MARGIN = 10  # A loop is refused early only if it would need this many times the limit.
+
+
+class SlowStart(InputError):
+    """Only a run that was given little `patience` ends so."""
 
 
 class Stop(BaseException):
@@ -52,6 +57,7 @@ class LoopBudget:
         self.mixed: set[Value] = set()
         self.scanned = self.last_mixed = 0
         self.seconds = math.inf  # The time limit.
+        self.patience = math.inf  # The time by which the training must have begun.
 
     @property
     def has_trained(self) -> bool:
@@ -134,6 +140,8 @@ class BudgetedLoop:
         budget, watched = self.budget, self.watched
         if budget.verdict or budget.should_vectorise:
             raise Stop  # Again, since a bare `except:` has caught it.
+        if not budget.has_trained and clock() > budget.patience:
+            budget.stop(SlowStart("the program is slow to reach its training", self.site))
         may_cut, following = self.may_cut(), watched.position + 1
         self.passes += 1
         try:

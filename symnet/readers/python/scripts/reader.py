@@ -1,5 +1,6 @@
 """The reader of Python scripts and notebooks."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -16,7 +17,7 @@ from symnet.steps.exploration import Survey
 
 @dataclass(frozen=True)
 class ScriptReader(ProgramReader):
-    """`survey` is that of the text before it was patched."""
+    """`survey` is that of the text before it was patched. A run ends if it has not trained in `patience` seconds."""
 
     dialect = NumPyDialect
     needs_child = True
@@ -24,6 +25,7 @@ class ScriptReader(ProgramReader):
 
     survey: Survey | None = None
     guessed: StandIns | None = None
+    patience: float = math.inf
 
     def read_sources(self) -> Sources:
         return read_sources(self.path)
@@ -38,11 +40,11 @@ class ScriptReader(ProgramReader):
     def script(self) -> Script:
         """Kept, so that a nudged run can follow the plan of the first."""
         sources = self.sources or self.read_sources()
-        return Script(self.path, sources, self.driver, self.limits, self.overlay, self.standins)
+        return Script(self.path, sources, self.driver, self.limits, self.overlay, self.standins, self.patience)
 
     def trace(self, start: Start) -> Trace:
         return self.script.nudged(start.nudge) if start.nudge else self.script.explored(self.survey).trace
 
     def patched(self, sources: Sources) -> Self:
         latest = self.script.latest
-        return replace(super().patched(sources), survey=latest.survey if latest else None)
+        return replace(super().patched(sources), survey=latest.survey if latest else None, patience=math.inf)

@@ -17,25 +17,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symnet.errors import InputError, Site, Undecided
+from symnet.errors import Site, Undecided
 from symnet.kernel.trace.record import Trace
 from symnet.readers.numpy import BUILTINS, Session, stand_in
 from symnet.readers.python.forms import numpy1, old_meanings, ragged
 from symnet.readers.python.forms.markdown import is_markdown
-from symnet.readers.python.rewriting import for_script, for_survey, hook_name, rewritten
+from symnet.readers.python.rewriting import hook_name
 from symnet.readers.python.scripts import stubs
+from symnet.readers.python.scripts.compiling import Recipe, compiled
 from symnet.readers.python.scripts.hooks import Hooks, Needs
 from symnet.readers.python.scripts.loop_budget import Stop
 from symnet.readers.python.scripts.magics import Magics, Shell, Skipped
 from symnet.readers.python.scripts.modules import UserModules
-from symnet.readers.python.scripts.parsing import holds_module, parse, runnable, syntax_refusal
+from symnet.readers.python.scripts.parsing import holds_module, parse, runnable
 from symnet.readers.python.scripts.sources import Place, read_sources
 from symnet.readers.python.scripts.stubs import NOTHING
 from symnet.readers.python.scripts.surveying import SurveyHooks
-from symnet.readers.python.scripts.unreached import is_left_out
 from symnet.readers.python.scripts.versions import Versions
 from symnet.readers.python.standins import facade
-from symnet.readers.python.standins.supply import StandIns, Supply
+from symnet.readers.python.standins.supply import DATA, StandIns, Supply
 from symnet.sandbox.confinement import collect_if_large, own_time
 from symnet.sandbox.overlay import Overlay
 from symnet.steps.exploration import Plan, Points, Survey
@@ -104,26 +104,22 @@ class Execution:
         file, cell = place
         name = os.path.abspath(os.path.join(self.start, file)) + ("" if cell is None else f" [cell {cell}]")
         self.places[name] = place
-        is_python2 = self.versions.is_python2(place)
-        tree = read(place, self.sources[place], is_python2)
-        if stop := self.supply.standins.stops_at:
-            tree = ast.Module([each for each in tree.body if not is_left_out(place, each, stop)], [])
-        try:
-            if is_python2:
-                self.versions.give_old_meaning(place, tree)
-            if isinstance(self.mode, Tracing):
-                rewritten(tree, for_script(place, self.mode.points, self.needs.pandas, self.needs.unrolled is not None))
-            elif self.mode:
-                rewritten(tree, for_survey(place, self.mode.points, self.mode.scope.ignored))
-            if is_python2 and self.versions.divides_classically(place):
-                old_meanings.ClassicDivision().visit(tree)
-            ast.fix_missing_locations(tree)
-            return compile(tree, name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if cell else 0, dont_inherit=True)
-        except SyntaxError as error:
-            raise syntax_refusal(error, place, self.sources[place].split("\n")) from None
-        except RecursionError:
-            limit = f"the code is nested more than {sys.getrecursionlimit() // 4} levels deep, the limit"
-            raise InputError(limit, Site(file, 1, cell=cell)) from None
+        is_python2, standins = self.versions.is_python2(place), self.supply.standins
+        changes = tuple(each for each in standins.excerpt if each[0].file == os.path.basename(file))
+        read = parse if changes else read  # IPython's lines are left out too.
+        recipe = Recipe(name, place, self.sources[place], read, changes, standins.stops_at)
+        if is_python2:
+            recipe = recipe._replace(is_python2=True, divides_classically=self.versions.divides_classically(place))
+        if isinstance(self.mode, Tracing):
+            recipe = recipe._replace(
+                is_traced=True, pandas=self.needs.pandas, vectorises=self.needs.unrolled is not None
+            )
+        elif self.mode:
+            recipe = recipe._replace(unwatched=frozenset(self.mode.scope.ignored))
+        code, points = compiled(recipe)
+        if self.mode:
+            self.mode.points.update(points)
+        return code
 
     def execute(self, files: Sequence[str], seconds: float) -> BaseException | None:
         """Run the files in one namespace. Returns what ended the run early."""
@@ -146,7 +142,8 @@ class Execution:
         ):
             if is_markdown(files[0]):  # A page often takes these two imports for granted.
                 vars(main).update(np=self.import_module("numpy"), plt=NOTHING)
-            codes = [[self.compile(place) for place in self.sources if place[0] == file] for file in files]
+            in_order = sorted(files, key=lambda file: file != DATA)
+            codes = [[self.compile(place) for place in self.sources if place[0] == file] for file in in_order]
             try:
                 with alarm(seconds):
                     for cells in codes:

@@ -15,7 +15,9 @@ from typing import Any, Self
 
 import numpy as np
 
-DISPLAYS = frozenset("matplotlib mpl_toolkits pylab seaborn plotly bokeh IPython ipywidgets terminaltables".split())
+DISPLAYS = frozenset(
+    "matplotlib mpl_toolkits pylab seaborn plotly bokeh graphviz IPython ipywidgets terminaltables".split()
+)
 _PLOTTING = """annotate axes axhline axis axvline bar clf close cm colorbar contour contourf draw figure gca gcf grid
     hist imshow ioff ion legend loglog matshow pause pcolormesh plot plt rc rcParams savefig scatter semilogx semilogy
     show subplot subplots suptitle text tight_layout title xlabel xlim xticks ylabel ylim yticks

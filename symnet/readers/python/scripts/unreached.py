@@ -2,9 +2,11 @@
 
 import ast
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 from symnet.errors import Site
+from symnet.readers.python.modules.names import is_weight
 from symnet.readers.python.rewriting.effects import called_name
 from symnet.readers.python.rewriting.loops import loop_key
 from symnet.readers.python.scripts.parsing import parse
@@ -13,6 +15,7 @@ from symnet.readers.python.scripts.sources import Place
 Part: TypeAlias = tuple[Place, ast.AST]
 Line: TypeAlias = tuple[Place, int]
 _LOOPS = (ast.For, ast.While)
+_shared_tree = lru_cache(maxsize=1024)(parse)  # Nothing here changes a tree.
 
 
 def _spans(node: ast.AST, line: int) -> bool:
@@ -23,11 +26,11 @@ def _has_product(formula: ast.expr) -> bool:
     return any(isinstance(part, ast.Mult | ast.Div) for part in ast.walk(formula))
 
 
-def _looks_like_update(node: ast.AST) -> bool:
-    """`w -= rate * g`, `w = w + rate * g`, or `[w - rate * g for ...]`."""
+def looks_like_update(node: ast.AST) -> bool:
+    """`w -= rate * g`, `w = w + rate * g`, `[w - rate * g for ...]`, or `self.w[i] += change`."""
     match node:
         case ast.AugAssign(op=ast.Add() | ast.Sub()):
-            return _has_product(node.value)
+            return _has_product(node.value) or is_weight(ast.unparse(node.target).partition("[")[0].rpartition(".")[2])
         case ast.Assign([target], ast.BinOp(left, ast.Add() | ast.Sub(), right)):
             return ast.unparse(left) == ast.unparse(target) and _has_product(right)
         case ast.BinOp(ast.Name() | ast.Attribute() | ast.Subscript(), ast.Sub(), ast.BinOp(op=ast.Mult())):
@@ -63,7 +66,7 @@ class ProgramFlow:
     """A `stack` has the line at which each of the user's frames stood at an exception, outermost first."""
 
     def __init__(self, sources: Mapping[Place, str]) -> None:
-        self.trees = {place: parse(place, text) for place, text in sources.items()}
+        self.trees = {place: _shared_tree(place, text) for place, text in sources.items()}
 
     def loops(self, stack: Sequence[Site]) -> set[str]:
         """The keys of the loops that were in progress."""
@@ -113,20 +116,26 @@ class ProgramFlow:
         """The lines that `ran` are known: they train only if they are among the `updates`."""
         for place, node in self.reached(parts):
             line = place, getattr(node, "lineno", 0)
-            if line in updates or line not in ran and _looks_like_update(node):
+            if line in updates or line not in ran and looks_like_update(node):
                 return True
         return False
 
-    def reached(self, parts: Iterable[Part]) -> Iterator[Part]:
-        """Each node of these parts, and of the functions that they may call."""
-        definitions: dict[str, list[Part]] = {}
+    @cached_property
+    def definitions(self) -> dict[str, list[Part]]:
+        """What a call of each name may run: a function, a method, or the special methods of a class."""
+        found: dict[str, list[Part]] = {}
         for place, tree in self.trees.items():
             for node in ast.walk(tree):
                 if isinstance(node, ast.FunctionDef):
-                    definitions.setdefault(node.name, []).append((place, node))
+                    found.setdefault(node.name, []).append((place, node))
                 elif isinstance(node, ast.ClassDef):
                     special = [each for each in node.body if getattr(each, "name", "").startswith("__")]
-                    definitions.setdefault(node.name, []).extend((place, each) for each in special)
+                    found.setdefault(node.name, []).extend((place, each) for each in special)
+        return found
+
+    def reached(self, parts: Iterable[Part]) -> Iterator[Part]:
+        """Each node of these parts, and of the functions that they may call."""
+        definitions = dict(self.definitions)
         pending = list(parts)
         while pending:
             place, code = pending.pop()

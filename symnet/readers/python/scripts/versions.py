@@ -101,13 +101,14 @@ class Versions:
         """Of the text at a place, or of a patched one, with the meaning that it has in a run."""
         tree = parse(place, text, is_python2 := self.is_python2(place))
         if is_python2:
-            self.give_old_meaning(place, tree)
+            give_old_meaning(tree, self.divides_classically(place))
             if self.divides_classically(place):
                 ClassicDivision().visit(tree)
         return tree
 
-    def give_old_meaning(self, place: Place, tree: ast.Module) -> None:
-        read_old_pickles(tree)
-        leak_loop_names(tree)
-        if self.divides_classically(place):
-            WholeLiterals().visit(tree)
+
+def give_old_meaning(tree: ast.Module, divides_classically: bool) -> None:
+    read_old_pickles(tree)
+    leak_loop_names(tree)
+    if divides_classically:
+        WholeLiterals().visit(tree)

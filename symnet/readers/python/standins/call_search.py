@@ -10,6 +10,7 @@ from symnet.errors import NoTrainingStep
 from symnet.kernel.graph.functions import SUBTRACT
 from symnet.readers.numpy import value_of
 from symnet.readers.python.scripts import described
+from symnet.readers.python.scripts.excerpts import Excerpt
 from symnet.readers.python.scripts.running import Execution
 from symnet.readers.python.scripts.unreached import ProgramFlow
 from symnet.readers.python.standins.calls import FEW_INPUTS, LAYOUTS, ROUND_ROWS, UNKNOWN, T, TrainingCall, X
@@ -96,29 +97,39 @@ def _spreads_targets(probe: Probe) -> bool:
     return any(math.prod(arg.dimensions) < math.prod(error.dimensions) for error in errors for arg in error.args)
 
 
-class _CallSearch:
+class CallSearch:
     def __init__(self, prober: Prober, standins: StandIns) -> None:
         self.prober, self.standins = prober, standins
         self.sizes: set[int] = set()  # Of the weights that were drawn in the runs so far.
-        self._trains: dict[str, bool] = {}
-        self._is_heavy = False  # Whether the latest run was.
+        self._trains: dict[tuple[str, Excerpt], bool] = {}
+        self.is_heavy = False  # Whether the latest run was.
         self._furthest: dict[str, tuple[TrainingCall, Probe]] = {}  # Of the failures of each class or function.
 
     def reading(self, calls: list[TrainingCall], condition: str = "", is_usual: bool = False) -> StandInChoice:
         standins = replace(self.standins, call="".join(call.text for call in calls))
+        for call in (each for each in calls if each.excerpt):
+            standins = replace(standins, data=call.text, excerpt=call.excerpt, call=call.entry)
         return StandInChoice(standins, condition, is_usual, any(call.is_for_two_classes for call in calls))
 
     def trains(self, call: TrainingCall) -> bool:
-        if (text := call.text) not in self._trains and UNKNOWN not in text and self.prober.has_time:
+        if (key := (call.text, call.excerpt)) not in self._trains and UNKNOWN not in call.text and self.prober.has_time:
             probe = self._probe(call)
             fits = _has_its_sizes(call, probe) and _keeps_weights(call, probe)
-            self._trains[text] = probe.trains and fits and not _spreads_targets(probe)
-        return self._trains.get(text, False)
+            self._trains[key] = probe.trains and fits and not _spreads_targets(probe)
+        return self._trains.get(key, False)
+
+    def probe_as_installed(self, call: TrainingCall) -> Probe:
+        """From then on, the libraries that it imports need not be installed."""
+        probe = self._probe(call)
+        while (library := absent_library(probe.error)) and library not in self.standins.absent:
+            self.standins = replace(self.standins, absent=(*self.standins.absent, library))
+            probe = self._probe(call)
+        return probe
 
     def _probe(self, call: TrainingCall) -> Probe:
         probe = self.prober.probe(self.reading([call]).standins)
         self.sizes.update(probe.sizes or reshaped_sizes(probe.run.sources))
-        self._is_heavy = len(probe.trace.values) > _MANY_VALUES
+        self.is_heavy = len(probe.trace.values) > _MANY_VALUES
         best = self._furthest.get(call.subject)
         if best is None or probe.progress > best[1].progress:
             self._furthest[call.subject] = call, probe
@@ -131,7 +142,7 @@ class _CallSearch:
         probe = self._probe(call)
         updates = () if probe.error else tuple(missing_updates(vars(probe.run.main)))
         if not updates:
-            self._trains[call.text] = False
+            self._trains[call.text, call.excerpt] = False
         return replace(call, updates=updates)
 
     def failure(self, call: TrainingCall) -> NoCallRuns:
@@ -180,13 +191,13 @@ class _CallSearch:
                 continue
             takes_inputs = not call.roles.isdisjoint(("layers", "input size"))
             small = replace(call, is_small=True, inputs=FEW_INPUTS if takes_inputs else call.inputs)
-            if self._is_heavy and not found and small.text != call.text and (smaller := self._laid_out(small)):
+            if self.is_heavy and not found and small.text != call.text and (smaller := self._laid_out(small)):
                 return smaller
             found.append(each)
         return found
 
 
-def _kinder(call: TrainingCall, *others: TrainingCall) -> Iterator[tuple[TrainingCall, str, bool]]:
+def kinder_calls(call: TrainingCall, *others: TrainingCall) -> Iterator[tuple[TrainingCall, str, bool]]:
     """Other layouts, and what real data could be like. One example at a time would hide the faults of a batch."""
     if not call.takes_data:
         return
@@ -202,12 +213,12 @@ def _kinder(call: TrainingCall, *others: TrainingCall) -> Iterator[tuple[Trainin
         "the targets are 1 or -1",
         False,
     )
-    for inputs in _WITH_ONES:
+    for inputs in () if call.picture else _WITH_ONES:
         with_ones = layout._replace(inputs=layout.inputs.replace(LAYOUTS[0].inputs, inputs))
         yield replace(call, layout=with_ones), "the inputs have a column of ones", False
 
 
-def _other_trainings(search: _CallSearch, trainer: Trainer, ways: list[TrainingCall]) -> Iterator[list[TrainingCall]]:
+def _other_trainings(search: CallSearch, trainer: Trainer, ways: list[TrainingCall]) -> Iterator[list[TrainingCall]]:
     """`fit_adam` beside `fit_sgd` takes its data in the same way."""
     for method in (each for each in trainer.others if ways and each not in ways[0].methods):
         alike = (replace(call, methods=(method,)) for call in ways)
@@ -218,7 +229,7 @@ def _other_trainings(search: _CallSearch, trainer: Trainer, ways: list[TrainingC
 def guess_stacks(prober: Prober, standins: StandIns) -> Iterator[Guess]:
     """For each trainer that is given its layers, and each loss. A proof covers only the layers that it has used."""
     run = prober.probe(standins).run
-    namespace, code, search = vars(run.main), ProgramFlow(run.sources), _CallSearch(prober, standins)
+    namespace, code, search = vars(run.main), ProgramFlow(run.sources), CallSearch(prober, standins)
     inventory = Inventory(namespace, code)
     for trainer in trainers_in(namespace, code):
         for call in inventory.with_each_loss(trainer.calls[0]):
@@ -227,20 +238,20 @@ def guess_stacks(prober: Prober, standins: StandIns) -> Iterator[Guess]:
                 others = [(replace(ways[0], stack=stack), words, True) for stack, words in stacks]
                 kinder = [
                     search.reading([each], condition, is_usual)
-                    for each, condition, is_usual in (*others, *_kinder(*ways))
+                    for each, condition, is_usual in (*others, *kinder_calls(*ways))
                     if each != ways[0]
                 ]
                 yield Guess(search.reading(ways[:1]), kinder, [], _CURE)
 
 
-def _with_other_signs(search: _CallSearch, call: TrainingCall) -> StandInChoice:
+def _with_other_signs(search: CallSearch, call: TrainingCall) -> StandInChoice:
     updates = tuple(each._replace(is_added=not each.is_added) for each in call.updates or ())
     return search.reading([replace(call, updates=updates)], f"the update is `{updates[0].text}`")
 
 
 def guess_updates(prober: Prober, standins: StandIns, in_functions: bool = True) -> Guess | None:
     """For a program that computes gradients and applies none. Without `in_functions`, it must do so outside any."""
-    search, probe = _CallSearch(prober, standins), prober.probe(standins)
+    search, probe = CallSearch(prober, standins), prober.probe(standins)
     updates = () if probe.error or probe.trains else tuple(missing_updates(vars(probe.run.main)))
     code = ProgramFlow(probe.run.sources)
     if not in_functions and all(each.site and code.is_in_function(each.site) for each in updates):
@@ -253,7 +264,7 @@ def guess_updates(prober: Prober, standins: StandIns, in_functions: bool = True)
 def guess_passes(prober: Prober, standins: StandIns) -> Iterator[Guess]:
     """For each network whose backward pass leaves the update to others."""
     run = prober.probe(standins).run
-    code, search = ProgramFlow(run.sources), _CallSearch(prober, standins)
+    code, search = ProgramFlow(run.sources), CallSearch(prober, standins)
     options = _Options(run, code)
     for network in classes_in(vars(run.main), code):
         if ways := search.layouts(list(map(options.filled_in, network.without_update()))):
@@ -295,7 +306,7 @@ def guess_start(prober: Prober, standins: StandIns) -> Guess | None:
     return replace(guess, kinder=guess.kinder + guess.harder, reason=reason)
 
 
-def _is_run_by(found: list[list[TrainingCall]], call: TrainingCall, search: _CallSearch, code: ProgramFlow) -> bool:
+def _is_run_by(found: list[list[TrainingCall]], call: TrainingCall, search: CallSearch, code: ProgramFlow) -> bool:
     """Whether the calls that were found run each update that this one could reach."""
     probe = search.prober.probe(search.reading([ways[0] for ways in found if ways]).standins)
     methods = [part for each in call.methods for part in code.functions(each.text.rpartition(".")[2])]
@@ -305,7 +316,7 @@ def _is_run_by(found: list[list[TrainingCall]], call: TrainingCall, search: _Cal
 def guess_call(prober: Prober, standins: StandIns) -> Guess | None:
     """None if nothing in the file looks as if it trains. Raises `NoCallRuns` if what does cannot be called."""
     run = prober.probe(standins).run
-    code, search = ProgramFlow(run.sources), _CallSearch(prober, standins)
+    code, search = ProgramFlow(run.sources), CallSearch(prober, standins)
     options, trainers = _Options(run, code), trainers_in(vars(run.main), code)
     found = [search.layouts(list(map(options.filled_in, each.calls))) for each in trainers]
     # A function is often a part of another training. A class that cannot be called is a training left out.
@@ -316,12 +327,12 @@ def guess_call(prober: Prober, standins: StandIns) -> Guess | None:
     return _guess(search, options, list(filter(None, found))) if any(found) else None
 
 
-def _guess(search: _CallSearch, options: _Options, trainings: list[list[TrainingCall]]) -> Guess:
+def _guess(search: CallSearch, options: _Options, trainings: list[list[TrainingCall]]) -> Guess:
     """Each training comes with the ways in which it runs."""
     first = [ways[0] for ways in trainings]
     kinder, harder = [], []
     for i, ways in enumerate(trainings):
-        for call, condition, is_usual in _kinder(*ways):
+        for call, condition, is_usual in kinder_calls(*ways):
             kinder.append(search.reading([*first[:i], call, *first[i + 1 :]], condition, is_usual))
         for name, code in itertools.islice(options.others(ways[0]), _MOST_OPTIONS):
             harder.append(search.reading([ways[0].with_option(name, code)], f"it is called with `{name}={code}`"))

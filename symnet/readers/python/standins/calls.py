@@ -5,17 +5,19 @@ from inspect import Parameter
 from typing import NamedTuple
 
 from symnet.errors import Site
+from symnet.readers.python.scripts.excerpts import Excerpt
 from symnet.readers.python.standins.parameters import Role
 
 # No two sizes are equal, even with a bias added, and the last batch comes short.
 INPUTS, OUTPUTS, ROWS, ROUND_ROWS = 6, 3, 14, 16
-_HIDDEN, _BATCH, _EPOCHS, _REPEATS = (9, 11, 13, 15), 4, 20, 5
+_HIDDEN, BATCH, _EPOCHS, _REPEATS = (9, 11, 13, 15), 4, 20, 5
 # For code that goes entry by entry, and takes time for each weight.
 FEW_INPUTS, _FEW_HIDDEN = 4, (6, 2, 8, 10)
 # A default of 0 would hide the code that these steer.
 _SETTINGS: dict[Role, float] = {"rate": 0.1, "penalty": 0.01, "momentum": 0.5, "dropout": 0.2, "keep": 0.8}
 _TOLERANCE = "1e-9"
 NET, X, T, RETURNED = "made_up_net", "made_up_x", "made_up_t", "made_up_result"
+LABELS = "made_up_labels"
 UNKNOWN = "..."
 
 
@@ -77,7 +79,8 @@ class TrainingCall:
 
     `setups` are called once, before the `methods`. A `stack` has the code of each layer, with `{d}` and `{k}` for the
     outer sizes. It is an argument, unless there is a method that `adds` one layer. Methods that update no weight
-    are called once, and the `updates` follow them.
+    are called once, and the `updates` follow them. With an `excerpt`, the program's own lines make the call, and only
+    the data are made up. Its `entry` calls a function that holds those lines. An input may be a `picture`.
     """
 
     constructor: Callee | None
@@ -94,6 +97,9 @@ class TrainingCall:
     stack: tuple[str, ...] = ()
     adds: Callee | None = None
     updates: tuple[Update, ...] | None = None
+    excerpt: Excerpt = ()
+    entry: str = ""
+    picture: tuple[int, ...] = ()
 
     @property
     def callees(self) -> list[Callee]:
@@ -110,7 +116,7 @@ class TrainingCall:
 
     @property
     def takes_data(self) -> bool:
-        return not self.roles.isdisjoint(("pairs", "both")) or {"inputs", "targets"} <= self.roles
+        return bool(self.excerpt or self.roles & {"pairs", "both"}) or {"inputs", "targets"} <= self.roles
 
     @property
     def is_for_two_classes(self) -> bool:
@@ -127,10 +133,15 @@ class TrainingCall:
     def text(self) -> str:
         cut = "[:, :1]" if self.outputs == 1 else ""
         classes = max(self.outputs, 2)
-        labels = [row % classes for row in range(self.rows)]  # Spelled out, since a formula would be no data.
-        sizes = {"n": self.rows, "d": self.inputs, "classes": classes, "labels": labels, "cut": cut}
+        labels = str([row % classes for row in range(self.rows)])  # Spelled out, since a formula would be no data.
+        if self.rows > ROUND_ROWS:
+            labels = f"({list(range(classes))} * {self.rows})[:{self.rows}]"
+        entry = ", ".join(map(str, self.picture)) or self.inputs
+        sizes = {"n": self.rows, "d": entry, "classes": classes, "labels": labels, "cut": cut}
         lines = ["import numpy as np", f"{X} = {self.layout.inputs}", f"{T} = {self.layout.targets}"]
         lines = [line.format(**sizes) for line in lines] if self.takes_data else []
+        if any(LABELS in code for _, code in self.excerpt):
+            lines.append(f"{LABELS} = np.array({labels})")
         if self.constructor:
             lines.append(f"{NET} = {self._called(self.constructor)}")
         if self.adds:
@@ -194,7 +205,7 @@ class TrainingCall:
             "input size": self.inputs,
             "output size": self.outputs,
             "depth": 3,
-            "batch": _BATCH,
+            "batch": BATCH,
             "epochs": _EPOCHS if type(default) is not int or default < 2 else None,
         }
         return sizes.get(role)

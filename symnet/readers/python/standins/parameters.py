@@ -3,6 +3,8 @@
 import re
 from typing import Literal
 
+from symnet.readers.python.modules.names import words
+
 Role = Literal[
     "inputs", "targets", "pairs", "both", "held out", "result", "network",
     "layers", "hidden layers", "depth", "input size", "hidden size", "output size",
@@ -54,11 +56,36 @@ _WORDS: list[tuple[Role, str]] = [
 ]
 
 
+_PARTS = re.compile("train(ing)?|test(ing)?|val(id(ation)?)?(?!ue)", re.IGNORECASE)
+_DATA_WORDS: list[tuple[Role, str]] = [
+    ("inputs", "xs?|inputs?|features|im(age|g)s"),
+    ("targets", "ys?|ts?|targets?|labels?|onehot|hot"),
+]
+_NO_DATA = re.compile(
+    "[wbnd]|weights?|bias(es)?|grad|pred.*|hat|mean|std|min|max|num|no|nb|size|dims?|shape|count|len.*|width|height"
+    "|nodes?|neurons?|units?|layers?|hidden|paths?|file.*|dir|names?|cols?|columns?|encoder|scaler|id?x|ind.*"
+)
+
+
 def role_of(name: str, in_constructor: bool) -> Role | None:
     """`inputs` is a size in `Network(inputs, hidden, outputs)`, and data in `train(inputs, targets)`."""
     tables = (_SIZES, _DATA, _SETTINGS) if in_constructor else (_DATA, _SETTINGS, _SIZES)
     word = re.sub(r"^nn_|[_\d]", "", name.lower())
     return next((role for table in tables for role, pattern in table if re.fullmatch(pattern, word)), None)
+
+
+def is_held_out(name: str) -> bool:
+    return bool(re.search("test|val|dev", name.lower()))
+
+
+def data_role(name: str) -> Role | None:
+    """That of a variable which holds examples, as `X_train_flat` does, and `x_mean` or `W_x` does not."""
+    found = [word for word in words(_PARTS.sub("_", name)) if not word.isdigit()]
+    if any(_NO_DATA.fullmatch(word) for word in found):
+        return None
+    roles = [role for word in found for role, pattern in _DATA_WORDS if re.fullmatch(pattern, word)]
+    is_set = role_of(name, False) == "pairs" or not found and _PARTS.search(name) is not None
+    return roles[-1] if roles else "pairs" if is_set else None
 
 
 def role_by_words(name: str) -> Role | None:

@@ -12,7 +12,7 @@ from symnet.readers.python.scripts.loop_budget import Stop
 from symnet.readers.python.scripts.reader import ScriptReader
 from symnet.readers.python.scripts.running import Execution
 from symnet.readers.python.scripts.unreached import Line, ProgramFlow
-from symnet.readers.python.standins.supply import DRIVER, StandIns
+from symnet.readers.python.standins.supply import DATA, DRIVER, StandIns
 from symnet.steps.exploration import Plan
 
 
@@ -64,6 +64,11 @@ class Probe:
         return type(self.error), *self.stack
 
     @property
+    def is_over_limit(self) -> bool:
+        assert self.run.hooks
+        return not self.trains and bool(self.run.hooks.budget.verdict or self.run.hooks.budget.heavy)
+
+    @property
     def entries(self) -> int:
         """Of all that the run computed."""
         return sum(math.prod(value.dimensions) for value in self.trace.values)
@@ -112,6 +117,6 @@ class Prober:
             error = None
         sites = {(site.file, site.cell, site.line) for each in trace.values if (site := each.site)}
         drawn = [value for value, origin in trace.origins.items() if origin == "random"]
-        drawn = [value for value in drawn if not (value.site and value.site.file == DRIVER)]
+        drawn = [value for value in drawn if not (value.site and value.site.file in (DATA, DRIVER))]
         sizes = list(dict.fromkeys(size for value in drawn for size in value.dimensions))
         return Probe(run, trace, error, error is None and bool(budget.watcher.chains), len(sites), sizes, late_error)

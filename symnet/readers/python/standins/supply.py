@@ -12,6 +12,7 @@ from typing import Any
 from symnet.errors import Site
 from symnet.readers.datasets import DataSet, numbers_in
 from symnet.readers.python.forms.old_libraries import old_names
+from symnet.readers.python.scripts.excerpts import Excerpt
 from symnet.readers.python.standins import known_files, tables
 from symnet.readers.python.standins.facade import Absent
 from symnet.readers.python.standins.loaders import LOADERS
@@ -20,7 +21,7 @@ from symnet.readers.python.standins.tables import StandInTable
 from symnet.report.data import Sources
 from symnet.sandbox.overlay import Overlay
 
-DRIVER = "<symnet's call>"
+DRIVER, DATA = "<symnet's call>", "<symnet's data>"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class StandIns:
     `archives` are missing files that hold tables by name, and `answer` is typed at each prompt. The well-known data
     sets are stood in for unasked. From the statement at `stops_at` on, only a file's definitions run.
     `misplaced` has the paths at which the program looks for files that its project holds, and their real paths.
+    A program that is cut down to an `excerpt` runs after the code in `data`.
     """
 
     tables: tuple[StandInTable, ...] = ()
@@ -40,6 +42,8 @@ class StandIns:
     allows_ragged: bool = False
     stops_at: Site | None = None
     misplaced: tuple[tuple[str, str], ...] = ()
+    excerpt: Excerpt = ()
+    data: str = ""
 
 
 class Supply:

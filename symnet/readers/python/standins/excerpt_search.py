@@ -1,0 +1,191 @@
+"""Finding, by trial, data with which a program's own training lines run, in place of the lines that make its data."""
+
+import ast
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from symnet.phrases import quoted
+from symnet.readers.python.rewriting.effects import called_name
+from symnet.readers.python.scripts.excerpts import Anchor, Anchors, Excerpt
+from symnet.readers.python.scripts.reader import ScriptReader
+from symnet.readers.python.scripts.sources import Place
+from symnet.readers.python.scripts.unreached import Part, ProgramFlow
+from symnet.readers.python.standins.call_search import CallSearch, kinder_calls
+from symnet.readers.python.standins.calls import BATCH, INPUTS, LABELS, LAYOUTS, OUTPUTS, ROWS, T, TrainingCall, X
+from symnet.readers.python.standins.parameters import Role, data_role, is_held_out, role_of
+from symnet.readers.python.standins.probing import Guess, Prober
+from symnet.readers.python.standins.slicing import Outline, Slice
+from symnet.readers.python.standins.supply import DRIVER, StandIns
+
+_CURE = "check the program with its own data, or with a few of their examples"
+_CODE: dict[Role, str] = {"inputs": X, "targets": T, "pairs": f"list(zip({X}, {T}))"}
+_MANY_ROWS = 263  # More than two batches of any usual size that was not made small.
+_MOST_TRAININGS, _MOST_CLASSES = 3, 100
+_SHARE = 0.4  # Of the time limit, for one search.
+_PICTURES, _DIGITS = ((28, 28), (1, 28, 28), (28, 28, 1), (3, 32, 32), (32, 32, 3)), 10
+_CONVOLUTION = r"(?i:conv(olution(al)?|\dd)?_?(layer)?)"
+_LAYOUTS = [each for each in LAYOUTS if not each.is_single]
+
+
+def _bindings(code: ProgramFlow, node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
+    """The names that a node gives values, as an assignment, a default or an argument does."""
+    match node:
+        case ast.Assign([ast.Name(name) | ast.Attribute(attr=name)], value) | ast.keyword(str(name), value):
+            yield name, value
+        case ast.arguments(args=parameters, defaults=defaults):
+            yield from zip((each.arg for each in reversed(parameters)), reversed(defaults))
+        case ast.Call(args=arguments):
+            for _, function in code.definitions.get(called_name(node), [])[:1]:
+                if isinstance(function, ast.FunctionDef):
+                    yield from zip((each.arg for each in function.args.args if each.arg != "self"), arguments)
+
+
+def _batch_sizes(code: ProgramFlow) -> Iterator[tuple[Place, ast.Constant]]:
+    """Those that can be made small. One is not if the program divides by the same number elsewhere."""
+    nodes = [(place, node) for place, tree in code.trees.items() for node in ast.walk(tree)]
+    quotients = (node for _, node in nodes if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div))
+    divisors = [each.right.value for each in quotients if isinstance(each.right, ast.Constant)]
+    for place, node in nodes:
+        for name, value in _bindings(code, node):
+            match value:
+                case ast.Constant(int(size)) if size > BATCH and size not in divisors:
+                    if role_of(name, False) == "batch":
+                        yield place, value
+
+
+class _Excerpts:
+    """Of the program in `file`. With `entry`, a function that nothing calls starts its training."""
+
+    def __init__(self, sources: Mapping[Place, str], file: str, entry: str = "") -> None:
+        self.code = ProgramFlow(sources)
+        self.outline = Outline(self.code, file)
+        self.anchors = {place: Anchors(place, text) for place, text in sources.items()}
+        self.statements = [*self.outline.statements, *(((DRIVER, None), each) for each in ast.parse(entry).body)]
+        self.entry = entry
+
+    def trainings(self) -> list[Part]:
+        found = self.outline.trainings(self.statements)
+        return [each for each in found if self._slice([each], self._roles([each])).has_own_update]
+
+    def _slice(self, trainings: list[Part], roles: Mapping[str, Role]) -> Slice:
+        return Slice(self.outline, self.statements, trainings, roles)
+
+    def _roles(self, trainings: list[Part]) -> dict[str, Role]:
+        """By a variable's name, or by that of the parameter which the training gives it to."""
+        nodes = (node for _, statement in self.statements for node in ast.walk(statement))
+        roles = {node.id: role for node in nodes if isinstance(node, ast.Name) and (role := data_role(node.id))}
+        calls = (node for _, each in trainings for node in ast.walk(each) if isinstance(node, ast.Call))
+        for name, value in (
+            each for call in calls for node in (call, *call.keywords) for each in _bindings(self.code, node)
+        ):
+            if isinstance(value, ast.Name) and roles.get(value.id, "pairs") == "pairs" and (role := data_role(name)):
+                roles[value.id] = role
+        return roles
+
+    def given(self, trainings: list[Part]) -> tuple[Slice, dict[str, Role]]:
+        """A name such as `train_data` is taken for data only if the slice ends at no inputs without it."""
+        roles = self._roles(trainings)
+        found = self._slice(trainings, {name: role for name, role in roles.items() if role != "pairs"})
+        if all(roles[name] != "inputs" for name in found.variables):
+            found = self._slice(trainings, roles)
+        if any(roles[name] == "targets" for name in found.variables):
+            roles = {name: "inputs" if role == "pairs" else role for name, role in roles.items()}
+        return found, {name: roles[name] for name in sorted(found.variables)}
+
+    def changes(self, found: Slice, values: Mapping[str, str]) -> Excerpt:
+        def anchor(part: Part) -> Anchor:
+            assert isinstance(part[1], ast.stmt)
+            return self.anchors[part[0]].of(part[1])
+
+        lines = {part: [f"{name} = {values[name]}" for name in sorted(names)] for part, names in found.given.items()}
+        return tuple((anchor(part), "; ".join(each) or "pass") for part, each in lines.items())
+
+    def small_batches(self) -> Excerpt:
+        return tuple((self.anchors[place].of(number), str(BATCH)) for place, number in _batch_sizes(self.code))
+
+
+def _values(roles: Mapping[str, Role]) -> Iterator[dict[str, str]]:
+    """Beside one-hot targets a program may keep labels, to count its hits."""
+    values = {name: _CODE[role] for name, role in roles.items()}
+    yield values
+    targets = [name for name, role in roles.items() if role == "targets"]
+    encoded = [name for name in targets if any(word in name.lower() for word in ("hot", "enc", "cat", "_oh"))]
+    for one_hot in (encoded, [name for name in targets if not is_held_out(name)]):
+        if 0 < len(one_hot) < len(targets):
+            yield values | {name: LABELS for name in targets if name not in one_hot}
+
+
+def _sizes(drawn: list[int]) -> Iterator[tuple[int, int]]:
+    """The first weight has the width of the inputs, perhaps with a bias, and the last that of the outputs."""
+    own = [size for size in drawn if size != ROWS]
+    first = sorted(own[:2], reverse=True)
+    inputs = [INPUTS, *first, *(size - 1 for size in first if size > 1)]
+    outputs = [size for size in sorted(own[-2:]) if size <= _MOST_CLASSES]
+    return itertools.product(dict.fromkeys(inputs), dict.fromkeys([OUTPUTS, *outputs, 1]))
+
+
+def _ways(search: CallSearch, calls: list[TrainingCall]) -> list[TrainingCall]:
+    """The first of the calls that trains, in each layout in which it does."""
+    probes = []
+    for layout in _LAYOUTS:
+        if not search.prober.has_time:
+            return []
+        probes.append(probe := search.probe_as_installed(replace(calls[0], layout=layout)))
+        if isinstance(probe.error, ImportError | NameError | OSError | SystemExit) or probe.is_over_limit:
+            return []
+        if probe.trains:
+            break
+    best = max(probes, key=lambda each: (each.progress, ROWS not in each.sizes[:2]))
+    pictures = _PICTURES if not best.trains and best.run.mentions(_CONVOLUTION) else ()
+    tries = itertools.chain(
+        (replace(call, picture=shape, outputs=_DIGITS) for shape in pictures for call in calls),
+        (
+            replace(call, rows=rows, inputs=d, outputs=k)
+            for rows, (d, k), call in itertools.product((ROWS, _MANY_ROWS), _sizes(best.sizes), calls)
+        ),
+    )
+    for call in tries:
+        if found := [each for layout in _LAYOUTS if search.trains(each := replace(call, layout=layout))]:
+            return found
+    return []
+
+
+def _guess(reader: ScriptReader, excerpts: _Excerpts, trainings: list[Part]) -> Guess | None:
+    found, roles = excerpts.given(trainings)
+    if not roles:
+        return None
+    prober = Prober(replace(reader, limits=reader.limits._replace(seconds=reader.limits.seconds * _SHARE)))
+    search, start = CallSearch(prober, StandIns()), TrainingCall(None, (), entry=excerpts.entry)
+    for small in dict.fromkeys([excerpts.small_batches(), ()]):
+        calls = [replace(start, excerpt=excerpts.changes(found, values) + small) for values in _values(roles)]
+        if ways := _ways(search, calls):
+            break
+    else:
+        return None
+    more = [replace(each, rows=_MANY_ROWS) for each in ways]
+    if not small and search.trains(more[0]) and not search.is_heavy:
+        ways = more
+    kinder = [search.reading([call], condition, is_usual) for call, condition, is_usual in kinder_calls(*ways)]
+    batches = f", in batches of {BATCH}" if small else ""
+    reason = f"only the lines that the training needs were run{batches}, and they need {quoted(roles)}"
+    return Guess(search.reading(ways[:1]), kinder, [], _CURE, reason)
+
+
+def guess_excerpt(reader: ScriptReader, sources: Mapping[Place, str]) -> Guess | None:
+    """With all the program's trainings. `sources` are those of the program and of the modules that it imports."""
+    excerpts = _Excerpts(sources, reader.path)
+    return _guess(reader, excerpts, excerpts.trainings())
+
+
+def guess_excerpts(reader: ScriptReader, sources: Mapping[Place, str]) -> Iterator[Guess]:
+    """With one training each. A test or a page may also leave its training in a function."""
+    whole = _Excerpts(sources, reader.path)
+    functions = (each for _, each in whole.outline.mains if isinstance(each, ast.FunctionDef) and not each.args.args)
+    programs = (
+        [whole] if whole.trainings() else (_Excerpts(sources, reader.path, f"{each.name}()") for each in functions)
+    )
+    trainings = ((program, each) for program in programs for each in program.trainings() if program.given([each])[1])
+    for program, training in itertools.islice(trainings, _MOST_TRAININGS):
+        if guess := _guess(reader, program, [training]):
+            yield guess

@@ -1,0 +1,108 @@
+"""A program that cannot reach its training is cut down to the lines that the training needs, with made-up data."""
+
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from symnet import InputError, check_file
+from symnet.sandbox import Limits
+
+LOAD = """import numpy as np
+import picture_store
+raw = picture_store.load("cats")
+X_train = np.array([each.pixels for each in raw]) / 255
+y_train = picture_store.encode(raw)
+picture_store.show(X_train[0])
+"""
+TRAIN = """W = 0.1 * np.random.randn(20, 7)
+batch_size = 100
+for epoch in range(50):
+    for start in range(0, len(X_train), batch_size):
+        x, t = X_train[start : start + batch_size], y_train[start : start + batch_size]
+        y = np.tanh(x @ W)
+        W -= 0.01 * x.T @ ((y - t) * (1 - y**2))
+"""
+WRONG = TRAIN.replace("1 - y**2", "1 - y")
+
+
+@pytest.fixture
+def checked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def checked(text, **options):
+        Path("net.py").write_text(text)
+        return check_file("net.py", **options)
+
+    return checked
+
+
+def test_the_data_take_their_sizes_from_the_weights_and_are_stated(checked):
+    report = checked(LOAD + TRAIN)
+    notes = "\n".join(report.notes)
+    assert report.verdict == "proved" and "`X_train` and `y_train`" in notes
+    assert "rand(14, 20)" in notes and "np.eye(7)" in notes and "picture_store" in notes
+
+
+def test_a_fault_is_shown_and_fixed_at_the_programs_own_line(checked):
+    report = checked(LOAD + WRONG)
+    assert (report.verdict, report.findings[0].site.line) == ("refuted", 13)
+    report.apply_patch()
+    assert Path("net.py").read_text().startswith(LOAD) and check_file("net.py").verdict == "proved"
+
+
+@pytest.mark.usefixtures("no_diagnosis")
+class TestNothingThatMattersIsLeftOut:
+    def test_a_second_training(self, checked):
+        assert checked(LOAD + TRAIN + WRONG).verdict == "refuted"
+
+    def test_a_line_that_changes_the_network(self, checked):
+        start = LOAD + "class Options:\n    power = 2\n    def spoil(self):\n        self.power = 1\nmine = Options()\n"
+        train = TRAIN.replace("y**2", "y**mine.power") + "        loss = np.sum((y - t) ** 2)\n"
+        assert checked(start + train).verdict == "proved"
+        assert checked(start + "done = mine.spoil()\n" + train).verdict == "refuted"
+        helper = "def score(options):\n    options.spoil()\nresult = score(mine)\n"
+        assert checked(start + helper + train).verdict == "refuted"
+
+    def test_a_second_batch(self, checked):
+        """The gradient is cleared once in each epoch, and so is wrong from the second batch on."""
+        train = TRAIN.replace("batch_size = 100\n", "").replace("batch_size", "32")
+        train = train.replace("    for start", "    dW = 0\n    for start").replace("W -= 0.01 *", "dW +=")
+        assert checked(LOAD + train + "        W -= 0.01 * dW\n").verdict != "proved"
+
+    def test_an_output_that_is_named_like_data(self, checked):
+        step = "W = np.random.randn(20, 7)\ny = np.tanh(X_train @ W)\n"
+        step += "W -= 0.1 * X_train.T @ ((y - y_train) * (1 - y**2))\n"
+        assert checked(LOAD + step).verdict == "proved"
+
+    def test_a_mistake_of_the_programs_own(self, checked):
+        with pytest.raises(InputError, match="NameError"):
+            checked("import numpy as np\nX_train, y_train = lod()\n" + TRAIN)
+
+    def test_data_that_could_excuse_a_fault(self, checked):
+        signs = TRAIN.replace("np.tanh(x @ W)", "x @ W\n        loss = np.sum((1 - t * y) ** 2) / 2")
+        assert checked(LOAD + signs.replace(" * (1 - y**2)", "")).verdict == "unknown"
+
+
+@pytest.mark.usefixtures("no_diagnosis")
+class TestWhereItIsUsed:
+    def test_in_a_main_function(self, checked):
+        imports, rest = LOAD.split("raw =")
+        body = textwrap.indent("raw =" + rest + TRAIN, "    ")
+        assert checked(f"{imports}def main():\n{body}if __name__ == '__main__':\n    main()\n").verdict == "proved"
+
+    def test_in_place_of_a_slow_preparation(self, checked):
+        slow = "import numpy as np\nX_train, y_train = [], []\nwhile len(X_train) < 10**5:\n"
+        slow += "    X_train.append([sum(range(10**5))] * 20)\n    y_train.append([0] * 7)\n"
+        report = checked(slow + TRAIN, limits=Limits(4))
+        assert report.verdict == "proved" and any("slow" in note for note in report.notes)
+
+
+def test_a_projects_page_shows_how_to_call_the_file(checked):
+    network = "import numpy as np\nclass Net:\n    def __init__(self, recipe):\n        self.W = recipe.pop()\n"
+    network += "    def fit(self, X_train, y_train, batch_size):\n        W = self.W\n"
+    network += textwrap.indent(TRAIN.split("\n", 2)[2], " " * 8)
+    page = "from net import Net\nX, y = read_your_data()\nnet = Net([np.random.randn(20, 7) / 9])\nnet.fit(X, y, 64)"
+    Path("README.md").write_text(f"Use it so:\n\n```python\nimport numpy as np\n{page}\n```\n")
+    assert checked(network).verdict == "proved"
+    assert checked(network.replace("1 - y**2", "1 - y")).verdict == "refuted"
