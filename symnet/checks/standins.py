@@ -25,7 +25,7 @@ from symnet.steps.training import Training
 
 Check = Callable[[ProgramReader], Report]
 _PATIENCE = 0.25  # Of the time limit. A program that is slower to begin its training is cut down to it, if it can be.
-_LATER = 0.2  # Of a check's whole time. Other readings are tried for longer than patches, since the verdict needs them.
+_LATER = 0.1  # Of a check's whole time. Other readings are tried for longer than patches, since the verdict needs them.
 _FAULTS = ("refuted", "scaled")
 _EXCUSED = {"proved": "is right", "scaled": "points down the gradient", "unknown": "may be right"}
 
@@ -192,9 +192,13 @@ def _without_training(
     raise undecided
 
 
+def _last_reading(reader: ScriptReader) -> float:
+    return reader.last_patch + _LATER * reader.limits.total_seconds
+
+
 def _verdict(reader: ScriptReader, wishes: Wishes, reading: StandInChoice) -> str:
     """`refused` means that the program does not run so."""
-    if clock() > reader.last_patch + _LATER * reader.limits.total_seconds:
+    if clock() > _last_reading(reader):
         return "unknown"
     reader = replace(reader, guessed=reading.standins)
     try:
@@ -210,7 +214,11 @@ def _likeliest(
     reader: ScriptReader, wishes: Wishes, guess: Guess
 ) -> tuple[StandInChoice, str, list[tuple[StandInChoice, str]]]:
     """The usual reading that does best, its verdict, and the verdicts of the others that were tried."""
+    started = clock()
     chosen, verdict = guess.first, _verdict(reader, wishes, guess.first)
+    is_hopeless = verdict in _FAULTS and clock() + (clock() - started) * len(guess.kinder) > _last_reading(reader)
+    if is_hopeless and reader.patience < math.inf and chosen.standins.tables:
+        raise SlowStart("the program is too slow to be tried with each kind of data")
     excuses = []
     for reading in guess.kinder:
         if verdict == "proved" or verdict not in _FAULTS and not reading.is_usual:

@@ -91,6 +91,11 @@ class TestWhereItIsUsed:
         body = textwrap.indent("raw =" + rest + TRAIN, "    ")
         assert checked(f"{imports}def main():\n{body}if __name__ == '__main__':\n    main()\n").verdict == "proved"
 
+    def test_for_data_that_no_variable_holds(self, checked):
+        fit = "def fit(X_train, y_train):\n" + textwrap.indent(TRAIN, "    ")
+        report = checked(LOAD + fit + "fit(raw['train'][0], raw.answers)\n")
+        assert report.verdict == "proved" and any("`raw.answers`" in note for note in report.notes)
+
     def test_in_place_of_a_slow_preparation(self, checked):
         slow = "import numpy as np\nX_train, y_train = [], []\nwhile len(X_train) < 10**5:\n"
         slow += "    X_train.append([sum(range(10**5))] * 20)\n    y_train.append([0] * 7)\n"

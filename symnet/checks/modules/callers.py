@@ -31,8 +31,7 @@ from symnet.sandbox import Limits
 from symnet.steps.propose import Wishes
 
 _MOST_PROGRAMS, _MOST_MODULES = 4, 2
-# After so many trainings, or after a fault in another file, a project's others would mostly fail alike.
-_MOST_UNDECIDED = 2
+_SEARCHING = 0.75  # Of the time limit. If nothing is proved by then, no further program is started.
 _LEAST_SECONDS = 5
 _Way = Callable[[ScriptReader, Check, Wishes], Report]
 
@@ -152,7 +151,7 @@ def _as_part_of(caller: _Caller, usage: Usage) -> Report:
 
 def settled(parts: list[CheckedPart], reader: ProgramReader, wishes: Wishes, end: float) -> list[CheckedPart]:
     """The same parts, with the verdicts that other programs give them, and with any training that is at fault."""
-    usage, notes, undecided = Usage(reader.path), list[str](), 0
+    usage, notes, last_start = Usage(reader.path), list[str](), clock() + reader.limits.seconds * _SEARCHING
     passes = (code for each in parts if each.report for code in (*each.backward, each.forward))
     proved = {code.site.line for code in passes if code and usage.is_own(code.site.file)}
     for caller in _callers(reader, wishes, end):
@@ -174,9 +173,8 @@ def settled(parts: list[CheckedPart], reader: ProgramReader, wishes: Wishes, end
         outcome = "" if report.verdict == "proved" else f": {report.message}"
         note = f"symnet also ran {name}, which uses this file, and is {report.verdict}{outcome}"
         notes += [] if note in notes else [note]
-        undecided += report.verdict == "unknown"
-        if undecided == _MOST_UNDECIDED or report.verdict in ("refuted", "scaled"):
-            break
+        if report.verdict in ("refuted", "scaled") or clock() > last_start and not usage.trained_with:
+            break  # The project's other trainings would mostly fail alike, and take as long.
     for each in (each for each in parts if each.is_open):
         each.report.notes += notes
         if usage.trained_with and (site := each.gap(usage, proved)):

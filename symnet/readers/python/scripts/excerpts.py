@@ -23,7 +23,7 @@ class Anchor(NamedTuple):
     column: int
 
 
-# The code that takes the place of each statement or number.
+# The code that takes the place of each statement or expression.
 Excerpt: TypeAlias = tuple[tuple[Anchor, str], ...]
 
 
@@ -33,7 +33,7 @@ class Anchors:
     def __init__(self, place: Place, text: str) -> None:
         self.place, self.lines = (os.path.basename(place[0]), place[1]), LINE_END.split(text)
 
-    def of(self, node: ast.stmt | ast.Constant) -> Anchor:
+    def of(self, node: ast.stmt | ast.expr) -> Anchor:
         line = self.lines[node.lineno - 1]
         return Anchor(*self.place, type(node), line, self.lines[: node.lineno].count(line), node.col_offset)
 
@@ -43,14 +43,13 @@ class _Replacer(ast.NodeTransformer):
         self.anchors, self.changes = anchors, changes
 
     def visit(self, node: ast.AST) -> ast.AST | list[ast.stmt]:
-        if not isinstance(node, ast.stmt | ast.Constant) or (code := self.changes.get(self.anchors.of(node))) is None:
+        if not isinstance(node, ast.stmt | ast.expr) or (code := self.changes.get(self.anchors.of(node))) is None:
             return self.generic_visit(node)
-        if isinstance(node, ast.Constant):
-            return ast.copy_location(ast.Constant(int(code)), node)
-        statements = ast.parse(code)
-        for part in ast.walk(statements):
+        new: ast.Module | ast.Expression
+        new = ast.parse(code) if isinstance(node, ast.stmt) else ast.parse(code, mode="eval")
+        for part in ast.walk(new):
             ast.copy_location(part, node)
-        return statements.body
+        return new.body
 
 
 def excerpted(tree: ast.Module, place: Place, text: str, excerpt: Excerpt) -> ast.Module:

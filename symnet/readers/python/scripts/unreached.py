@@ -26,13 +26,21 @@ def _has_product(formula: ast.expr) -> bool:
     return any(isinstance(part, ast.Mult | ast.Div) for part in ast.walk(formula))
 
 
+def _is_weight(target: ast.expr) -> bool:
+    while isinstance(target, ast.Subscript):
+        target = target.value
+    return is_weight(getattr(target, "id", getattr(target, "attr", "")))
+
+
 def looks_like_update(node: ast.AST) -> bool:
-    """`w -= rate * g`, `w = w + rate * g`, `[w - rate * g for ...]`, or `self.w[i] += change`."""
+    """`w -= rate * g`, `w = w + rate * g`, or `[w - rate * g for ...]`. One that is named as a weight needs no rate."""
     match node:
         case ast.AugAssign(op=ast.Add() | ast.Sub()):
-            return _has_product(node.value) or is_weight(ast.unparse(node.target).partition("[")[0].rpartition(".")[2])
+            return _has_product(node.value) or _is_weight(node.target)
         case ast.Assign([target], ast.BinOp(left, ast.Add() | ast.Sub(), right)):
-            return ast.unparse(left) == ast.unparse(target) and _has_product(right)
+            return ast.unparse(left) == ast.unparse(target) and (_has_product(right) or _is_weight(target))
+        case ast.Assign([target], ast.Call(args=[first, _, *_])):  # As in `w = optimiser.step(w, g)`.
+            return _is_weight(target) and ast.unparse(first) == ast.unparse(target)
         case ast.BinOp(ast.Name() | ast.Attribute() | ast.Subscript(), ast.Sub(), ast.BinOp(op=ast.Mult())):
             return True
     return False

@@ -2,7 +2,7 @@
 
 import ast
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from symnet.phrases import quoted
@@ -20,6 +20,8 @@ from symnet.readers.python.standins.supply import DRIVER, StandIns
 
 _CURE = "check the program with its own data, or with a few of their examples"
 _CODE: dict[Role, str] = {"inputs": X, "targets": T, "pairs": f"list(zip({X}, {T}))"}
+_PAIR: tuple[Role, Role] = ("inputs", "targets")
+_BEYOND_DATA = (AttributeError, ImportError, NameError, OSError, SystemExit)  # No other layout or size would help.
 _MANY_ROWS = 263  # More than two batches of any usual size that was not made small.
 _MOST_TRAININGS, _MOST_CLASSES = 3, 100
 _SHARE = 0.4  # Of the time limit, for one search.
@@ -39,6 +41,11 @@ def _bindings(code: ProgramFlow, node: ast.AST) -> Iterator[tuple[str, ast.expr 
             for _, function in code.definitions.get(called_name(node), [])[:1]:
                 if isinstance(function, ast.FunctionDef):
                     yield from zip((each.arg for each in function.args.args if each.arg != "self"), arguments)
+
+
+def _is_looked_up(node: ast.AST) -> bool:
+    names = (each.id for each in ast.walk(node) if isinstance(each, ast.Name))
+    return isinstance(node, ast.Subscript | ast.Attribute) and all(data_role(name) not in _PAIR for name in names)
 
 
 def _batch_sizes(code: ProgramFlow) -> Iterator[tuple[Place, ast.Constant]]:
@@ -69,7 +76,19 @@ class _Excerpts:
         return [each for each in found if self._slice([each], self._roles([each])).has_own_update]
 
     def _slice(self, trainings: list[Part], roles: Mapping[str, Role]) -> Slice:
-        return Slice(self.outline, self.statements, trainings, roles)
+        return Slice(self.outline, self.statements, trainings, roles, {node for _, node in self.arguments(trainings)})
+
+    def arguments(self, trainings: Collection[Part]) -> dict[Part, Role]:
+        """The data that no variable holds, as in `net.fit(sets["train"], table[:, 0])`."""
+        found: dict[Part, Role] = {}
+        for place, statement in trainings:
+            call = statement.value if isinstance(statement, ast.Expr | ast.Assign) else None
+            nodes = [call, *call.keywords] if isinstance(call, ast.Call) else []
+            for name, value in (each for node in nodes for each in _bindings(self.code, node)):
+                role, pair = data_role(name), getattr(value, "elts", ())
+                parts = zip(pair, _PAIR) if role == "pairs" and len(pair) == 2 else [(value, role)]
+                found |= {(place, part): each for part, each in parts if part and each in _PAIR and _is_looked_up(part)}
+        return found
 
     def _roles(self, trainings: list[Part]) -> dict[str, Role]:
         """By a variable's name, or by that of the parameter which the training gives it to."""
@@ -87,7 +106,7 @@ class _Excerpts:
         """A name such as `train_data` is taken for data only if the slice ends at no inputs without it."""
         roles = self._roles(trainings)
         found = self._slice(trainings, {name: role for name, role in roles.items() if role != "pairs"})
-        if all(roles[name] != "inputs" for name in found.variables):
+        if "inputs" not in (*map(roles.get, found.variables), *self.arguments(trainings).values()):
             found = self._slice(trainings, roles)
         if any(roles[name] == "targets" for name in found.variables):
             roles = {name: "inputs" if role == "pairs" else role for name, role in roles.items()}
@@ -95,11 +114,17 @@ class _Excerpts:
 
     def changes(self, found: Slice, values: Mapping[str, str]) -> Excerpt:
         def anchor(part: Part) -> Anchor:
-            assert isinstance(part[1], ast.stmt)
+            assert isinstance(part[1], ast.stmt | ast.expr)
             return self.anchors[part[0]].of(part[1])
 
         lines = {part: [f"{name} = {values[name]}" for name in sorted(names)] for part, names in found.given.items()}
-        return tuple((anchor(part), "; ".join(each) or "pass") for part, each in lines.items())
+        codes = {part: "; ".join(each) or "pass" for part, each in lines.items()}
+        codes |= {part: _CODE[role] for part, role in self.arguments(found.trainings).items()}
+        return tuple((anchor(part), code) for part, code in codes.items())
+
+    def names(self, trainings: list[Part]) -> list[str]:
+        """Of all that is made up."""
+        return [*self.given(trainings)[1], *(ast.unparse(node) for _, node in self.arguments(trainings))]
 
     def small_batches(self) -> Excerpt:
         return tuple((self.anchors[place].of(number), str(BATCH)) for place, number in _batch_sizes(self.code))
@@ -132,7 +157,7 @@ def _ways(search: CallSearch, calls: list[TrainingCall]) -> list[TrainingCall]:
         if not search.prober.has_time:
             return []
         probes.append(probe := search.probe_as_installed(replace(calls[0], layout=layout)))
-        if isinstance(probe.error, ImportError | NameError | OSError | SystemExit) or probe.is_over_limit:
+        if isinstance(probe.error, _BEYOND_DATA) or probe.is_over_limit:
             return []
         if probe.trains:
             break
@@ -152,9 +177,9 @@ def _ways(search: CallSearch, calls: list[TrainingCall]) -> list[TrainingCall]:
 
 
 def _guess(reader: ScriptReader, excerpts: _Excerpts, trainings: list[Part]) -> Guess | None:
-    found, roles = excerpts.given(trainings)
-    if not roles:
+    if not (names := excerpts.names(trainings)):
         return None
+    found, roles = excerpts.given(trainings)
     prober = Prober(replace(reader, limits=reader.limits._replace(seconds=reader.limits.seconds * _SHARE)))
     search, start = CallSearch(prober, StandIns()), TrainingCall(None, (), entry=excerpts.entry)
     for small in dict.fromkeys([excerpts.small_batches(), ()]):
@@ -168,7 +193,7 @@ def _guess(reader: ScriptReader, excerpts: _Excerpts, trainings: list[Part]) -> 
         ways = more
     kinder = [search.reading([call], condition, is_usual) for call, condition, is_usual in kinder_calls(*ways)]
     batches = f", in batches of {BATCH}" if small else ""
-    reason = f"only the lines that the training needs were run{batches}, and they need {quoted(roles)}"
+    reason = f"only the lines that the training needs were run{batches}, and they need {quoted(names)}"
     return Guess(search.reading(ways[:1]), kinder, [], _CURE, reason)
 
 
@@ -185,7 +210,7 @@ def guess_excerpts(reader: ScriptReader, sources: Mapping[Place, str]) -> Iterat
     programs = (
         [whole] if whole.trainings() else (_Excerpts(sources, reader.path, f"{each.name}()") for each in functions)
     )
-    trainings = ((program, each) for program in programs for each in program.trainings() if program.given([each])[1])
+    trainings = ((program, each) for program in programs for each in program.trainings() if program.names([each]))
     for program, training in itertools.islice(trainings, _MOST_TRAININGS):
         if guess := _guess(reader, program, [training]):
             yield guess

@@ -96,10 +96,20 @@ class Outline:
 
 
 class Slice:
-    """`given` has, for each statement that is not needed, the variables among the `data` that it would have set."""
+    """`given` has, for each statement that is not needed, the variables among the `data` that it would have set.
 
-    def __init__(self, outline: Outline, statements: list[Part], trainings: Collection[Part], data: Container[str]):
-        self.outline, self.trainings, self.data = outline, trainings, data
+    The `arguments` are data too, so what they read is not needed.
+    """
+
+    def __init__(
+        self,
+        outline: Outline,
+        statements: list[Part],
+        trainings: Collection[Part],
+        data: Container[str],
+        arguments: Container[ast.AST],
+    ) -> None:
+        self.outline, self.trainings, self.data, self.arguments = outline, trainings, data, arguments
         self.given: dict[Part, set[str]] = {}
         self.kept: list[Part] = []
         self._reads: dict[ast.AST, set[str]] = {}
@@ -185,7 +195,7 @@ class Slice:
             return self._with_functions(
                 set().union(*map(variables.read_by, [statement.args, *statement.decorator_list]))
             )
-        return self._with_functions(variables.read_by(statement))
+        return self._with_functions(variables.read_by(statement, self.arguments))
 
 
 def _within_function(statement: ast.AST) -> Iterator[ast.AST]:

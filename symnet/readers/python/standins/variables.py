@@ -36,11 +36,15 @@ def always_bound_by(node: ast.AST) -> set[str]:
     if isinstance(node, ast.If):
         first, second = (set().union(*map(always_bound_by, side)) for side in (node.body, node.orelse))
         return first & second
+    if isinstance(node, ast.Import):  # `import a.b` adds to the `a` of an earlier `import a.c`.
+        return {each.asname for each in node.names if each.asname}
     return bound_by(node)
 
 
-def read_by(node: ast.AST) -> set[str]:
+def read_by(node: ast.AST, without: Container[ast.AST] = ()) -> set[str]:
     """Those that it reads before it binds them. A function reads what its body takes from outside."""
+    if node in without:
+        return set()
     match node:
         case ast.Name(name, ast.Load()):
             return {name}
@@ -51,7 +55,7 @@ def read_by(node: ast.AST) -> set[str]:
         bound = bound_by(node.target) if isinstance(node, ast.For) and field == "body" else set()
         for child in content if isinstance(content, list) else [content]:
             if isinstance(child, ast.AST):
-                found |= read_by(child) - bound
+                found |= read_by(child, without) - bound
                 bound |= always_bound_by(child) if not isinstance(node, ast.ClassDef) else set()
     if isinstance(node, _SCOPES):
         found -= local_to(node)
