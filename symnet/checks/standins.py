@@ -6,11 +6,11 @@ survive the other options that its signatures allow.
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from symnet.checks.programs import find_training
-from symnet.errors import InputError, LocatedError, NoTrainingStep, ProgramRaises, Undecided
+from symnet.errors import InputError, LocatedError, NoTrainingStep, ProgramRaises, Site, Undecided
 from symnet.kernel.deadline import clock
 from symnet.readers.interface import ProgramReader, Start
 from symnet.readers.python.forms.ragged import makes_objects
@@ -141,12 +141,12 @@ def _is_halted_from_outside(reader: ScriptReader) -> bool:
     return issubclass(halt, Stop | MemoryError | OSError | ImportError) or uses_tables and halt is not NameError
 
 
-def _guess_excerpt(reader: ScriptReader) -> Guess | None:
+def _guess_excerpt(reader: ScriptReader, raised_at: Sequence[Site] = ()) -> Guess | None:
     from symnet.readers.python.modules.callers import with_imports
     from symnet.readers.python.standins.excerpt_search import guess_excerpt
 
     try:
-        return guess_excerpt(reader, with_imports(reader.path, reader.path))
+        return guess_excerpt(reader, with_imports(reader.path, reader.path), raised_at)
     except LocatedError:
         return None
 
@@ -155,13 +155,13 @@ def _guess_start(reader: ScriptReader, standins: StandIns, has_raised: bool) -> 
     """For a program that does not reach its training: its own lines with made-up data, or else a made-up call."""
     if reader.driver:
         return None
-    is_halted, reader = _is_halted_from_outside(reader), replace(reader, patience=math.inf)
-    guess = _guess_excerpt(reader) if is_halted else None
+    patient = replace(reader, patience=math.inf)
+    guess = _guess_excerpt(patient, reader.script.raised_at) if _is_halted_from_outside(reader) else None
     if guess or not has_raised:
         return guess
     from symnet.readers.python.standins.call_search import guess_start
 
-    return guess_start(Prober(reader), standins)
+    return guess_start(Prober(patient), standins)
 
 
 def _without_training(

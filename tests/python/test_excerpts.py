@@ -79,6 +79,11 @@ class TestNothingThatMattersIsLeftOut:
         with pytest.raises(InputError, match="NameError"):
             checked("import numpy as np\nX_train, y_train = lod()\n" + TRAIN)
 
+    def test_a_training_that_fails_on_the_programs_own_data(self, checked):
+        start = "import numpy as np  # As from pandas.\nX_train, y_train = np.ones((300, 21)), np.ones((300, 7))\n"
+        with pytest.raises(InputError, match="ValueError"):
+            checked(start + TRAIN)
+
     def test_data_that_could_excuse_a_fault(self, checked):
         signs = TRAIN.replace("np.tanh(x @ W)", "x @ W\n        loss = np.sum((1 - t * y) ** 2) / 2")
         assert checked(LOAD + signs.replace(" * (1 - y**2)", "")).verdict == "unknown"

@@ -66,6 +66,7 @@ class Script:
         self.latest: Explored | None = None
         self.halt: type[BaseException] | None = None  # What kept the latest traced run from training.
         self.patience = patience  # The seconds within which the first training must begin.
+        self.raised_at: list[Site] = []  # The stack, if that was an error of its own.
         self._seconds = 0.0  # That the latest traced run took.
 
     def explored(self, earlier: Survey | None = None) -> Explored:
@@ -122,6 +123,7 @@ class Script:
             budget.trace.notes.append(READ_AS_PYTHON_2)
         is_stopped = budget.verdict or budget.heavy
         self.halt = None if budget.has_trained else Stop if is_stopped else type(error) if error else None
+        self.raised_at = [] if not error or isinstance(error, Stop | MemoryError) else run.stack_of(error)
         if error is not None or budget.verdict is not None:
             self._account_for(error, run, budget, blames=not nudge)
         elif not budget.has_trained and (reason := budget.too_heavy()) and max(budget.heavy.values()) > 1:

@@ -18,7 +18,7 @@ _LOOPS = (ast.For, ast.While)
 _shared_tree = lru_cache(maxsize=1024)(parse)  # Nothing here changes a tree.
 
 
-def _spans(node: ast.AST, line: int) -> bool:
+def spans(node: ast.AST, line: int) -> bool:
     return isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or node.lineno)
 
 
@@ -61,7 +61,7 @@ def is_left_out(place: Place, statement: ast.stmt, stop: Site) -> bool:
 
 def _after(tree: ast.Module, line: int) -> Iterator[ast.AST]:
     """The statement at a line, which may be half done, and the code of its function that could run after it."""
-    around: list[ast.AST] = [tree, *(node for node in ast.walk(tree) if _spans(node, line))]
+    around: list[ast.AST] = [tree, *(node for node in ast.walk(tree) if spans(node, line))]
     functions = [depth for depth, node in enumerate(around) if isinstance(node, ast.FunctionDef)]
     for node in around[max(functions, default=0) :]:
         if isinstance(node, _LOOPS):
@@ -82,12 +82,12 @@ class ProgramFlow:
             loop_key((site.file, site.cell), node)
             for site in stack
             for node in ast.walk(self.trees[site.file, site.cell])
-            if isinstance(node, _LOOPS) and _spans(node, site.line)
+            if isinstance(node, _LOOPS) and spans(node, site.line)
         }
 
     def is_in_function(self, site: Site) -> bool:
         nodes = ast.walk(self.trees[site.file, site.cell])
-        return any(isinstance(node, ast.FunctionDef) and _spans(node, site.line) for node in nodes)
+        return any(isinstance(node, ast.FunctionDef) and spans(node, site.line) for node in nodes)
 
     def unreached(self, stack: Sequence[Site], files: Sequence[str]) -> Iterator[Part]:
         """`files` are those that run one after the other."""

@@ -5,12 +5,13 @@ import itertools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
+from symnet.errors import Site
 from symnet.phrases import quoted
 from symnet.readers.python.rewriting.effects import called_name
 from symnet.readers.python.scripts.excerpts import Anchor, Anchors, Excerpt
 from symnet.readers.python.scripts.reader import ScriptReader
 from symnet.readers.python.scripts.sources import Place
-from symnet.readers.python.scripts.unreached import Part, ProgramFlow
+from symnet.readers.python.scripts.unreached import Part, ProgramFlow, spans
 from symnet.readers.python.standins.call_search import CallSearch, kinder_calls
 from symnet.readers.python.standins.calls import BATCH, INPUTS, LABELS, LAYOUTS, OUTPUTS, ROWS, T, TrainingCall, X
 from symnet.readers.python.standins.parameters import Role, data_role, is_held_out, role_of
@@ -95,9 +96,8 @@ class _Excerpts:
         nodes = (node for _, statement in self.statements for node in ast.walk(statement))
         roles = {node.id: role for node in nodes if isinstance(node, ast.Name) and (role := data_role(node.id))}
         calls = (node for _, each in trainings for node in ast.walk(each) if isinstance(node, ast.Call))
-        for name, value in (
-            each for call in calls for node in (call, *call.keywords) for each in _bindings(self.code, node)
-        ):
+        bindings = (each for call in calls for node in (call, *call.keywords) for each in _bindings(self.code, node))
+        for name, value in bindings:
             if isinstance(value, ast.Name) and roles.get(value.id, "pairs") == "pairs" and (role := data_role(name)):
                 roles[value.id] = role
         return roles
@@ -197,19 +197,25 @@ def _guess(reader: ScriptReader, excerpts: _Excerpts, trainings: list[Part]) -> 
     return Guess(search.reading(ways[:1]), kinder, [], _CURE, reason)
 
 
-def guess_excerpt(reader: ScriptReader, sources: Mapping[Place, str]) -> Guess | None:
-    """With all the program's trainings. `sources` are those of the program and of the modules that it imports."""
+def guess_excerpt(reader: ScriptReader, sources: Mapping[Place, str], raised_at: Collection[Site]) -> Guess | None:
+    """With all the program's trainings. `sources` are those of the program and of the modules that it imports.
+
+    None if it has raised within a training, since other data would only hide that.
+    """
     excerpts = _Excerpts(sources, reader.path)
-    return _guess(reader, excerpts, excerpts.trainings())
+    trainings = excerpts.trainings()
+    for place, training in trainings:
+        if any(place == (site.file, site.cell) and spans(training, site.line) for site in raised_at):
+            return None
+    return _guess(reader, excerpts, trainings)
 
 
 def guess_excerpts(reader: ScriptReader, sources: Mapping[Place, str]) -> Iterator[Guess]:
     """With one training each. A test or a page may also leave its training in a function."""
     whole = _Excerpts(sources, reader.path)
     functions = (each for _, each in whole.outline.mains if isinstance(each, ast.FunctionDef) and not each.args.args)
-    programs = (
-        [whole] if whole.trainings() else (_Excerpts(sources, reader.path, f"{each.name}()") for each in functions)
-    )
+    called = (_Excerpts(sources, reader.path, f"{each.name}()") for each in functions)
+    programs = [whole] if whole.trainings() else called
     trainings = ((program, each) for program in programs for each in program.trainings() if program.names([each]))
     for program, training in itertools.islice(trainings, _MOST_TRAININGS):
         if guess := _guess(reader, program, [training]):
