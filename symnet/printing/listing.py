@@ -3,11 +3,14 @@
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import sympy
 
 from symnet.errors import InputError
-from symnet.kernel.graph.nodes import Node, leaf, leaves, rebuild, size_symbols
+from symnet.kernel.graph import functions as f
+from symnet.kernel.graph.nodes import Node, leaf, leaves, rebuild, rewrite, size_symbols
+from symnet.kernel.graph.operations import Constant
 from symnet.kernel.graph.sampling import distinct_sizes
 from symnet.kernel.graph.sizes import Size, symbols_in
 from symnet.model import Model
@@ -23,11 +26,21 @@ _ASSUMED = {"simplex": ", summing to 1", "symmetric": ", symmetric", "spd": ", p
 AxisLength = Callable[[str, int], str]
 
 
+def _with_left_slopes(code: Routine) -> Routine:
+    """At a tie, `maximum(x, 0)` has its left slope. With the same for `minimum(x, 0)`, an ELU is right at 0."""
+
+    def rule(old: Node, args: list[Node]) -> Node | None:
+        return old.apply(f.AT_LEAST, *args) if old.function is f.ABOVE and isinstance(args[0].op, Constant) else None
+
+    made = rewrite([line.formula for line in code.lines], rule)
+    return replace(code, lines=[replace(line, formula=made[line.formula]) for line in code.lines])
+
+
 class Listing:
     """With `outputs`, the lines also compute those, and not only the loss and the gradients."""
 
     def __init__(self, model: Model, code: Routine, rate: str, namer: Namer, outputs: bool = False) -> None:
-        self.model, self.namer, self.code = model, namer, with_lookups(code)
+        self.model, self.namer, self.code = model, namer, _with_left_slopes(with_lookups(code))
         loss, *values = code.results[: 1 + len(model.outputs)]
         self.gradients = code.results[1 + len(model.outputs) :]
         self.values = values if model.upstream else [loss]

@@ -199,6 +199,8 @@ NARROWED = {
     "a linear unit": (r"$a = g(z)$, $L = a^2$. @ \[ ∂L / ∂z = 2 a \]", "The output unit is linear."),
     "a penalty": (r"$a = w x$. @ \[ ∂L / ∂w = \frac{∂L}{∂a} x + 2 w \]", "There is weight decay too."),
     "a second meaning": (r"$L = w^2 + w$. @ \[ ∂L / ∂w = 4 w + 2 \]", "Now $L = L + L$."),
+    "a gradient that is stopped": (r"$y = w u$, $L = y w$. @ \[ ∂L / ∂w = y \]", "We stop the gradient there, so"),
+    "centred inputs": (r"$L = \sum_i (b + x_i)^2$. @ \[ ∂L / ∂b = 2 b \]", "The inputs have zero mean, so"),
     "a reused letter": (r"$y = w x$. @ $L = (y - w)^2$. \[ ∂L / ∂w = 2 (w - y) \]", "So $dy/dx = w$."),
 }
 
@@ -217,6 +219,7 @@ def test_words_that_narrow_a_claim_keep_it_from_being_refuted(kind):
         r"$z \in ℝ^k$, $y = g(z)$, where $g$ is the softmax. $L = \|y\|^2$. \[ ∂L / ∂z = 2 y \odot g'(z) \]",
         r"$z = w x$, $L = z^2$, $\delta = 3 z$. \[ ∂L / ∂z = 2 z \]",
         r"$A \in ℝ^{n \times n}$ is symmetric, $B \in ℝ^{n \times n}$, $x \in ℝ^n$. \[ \nabla_x (x^T B x) = 2 B x \]",
+        r"$L = \log p$. All logarithms are to base 2. \[ dL/dp = 1 / p \]",
         r"$J = E[w x^2]$. \[ ∂J / ∂w = x E[x] \]",
         r"$L = x^2$. \[ ∂L / ∂y = x - x \]",
         r"$L = a b$. \[ ∂L / ∂a = b \quad a \]",
@@ -244,6 +247,9 @@ def test_what_holds_only_in_a_reading_that_the_text_does_not_bear_is_not_proved(
         SQUARE + r"$z = A x$. \[ \frac{∂z_j}{∂A_{ji}} = \frac{∂}{∂A_{ji}} (A x) \]",
         r"$y = 3 x^2$. \[ dy/dx = 3.2x \]",
         r"$y = \frac12 x^2$. \[ dy/dx = \frac12.2x \]",
+        r"$f(x) = 2 x + 1$. \[ f^{-1}(y) = (y - 1) / 2 \]",
+        r"$f(x) = 2 x$, $g(x) = x^3$. \[ (f \circ g)(x) = 2 x^3 \]",
+        r"$y = \max(0, z)$. \[ ∂y / ∂z = H(z) \]",
         r"$F(x) = h(x, y)$. \[ F(a) = F(b) \]",
         r"$L = w^2$. \[ w^{new} = w^{old} - \eta \frac{∂L}{∂w} = w^{old} - 2 \eta w^{old} \]",
         r"$f(x) = e^x$. \[ f(x + h) = f(x) + h f'(x) + O(h^2) \]",

@@ -314,3 +314,9 @@ def test_a_word_at_a_time_is_looked_up_and_a_tiny_probability_is_not_divided_by(
         _, dE = layers.run_numpy(derived, arrays)
     assert dE.tolist() == [[0], [0], [1000]]
     assert "outer" not in derived.numpy()
+
+
+def test_two_kinks_that_cancel_give_the_true_slope():
+    scope = {}
+    exec(symnet.derive(lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)), {"x": "n"}, ["x"]).numpy(), scope)
+    assert scope["backward"](np.ones(2), np.zeros(2)).tolist() == [1, 1]

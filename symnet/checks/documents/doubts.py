@@ -17,10 +17,12 @@ from symnet.readers.latex.section import Doubt, Fact, Link, Section
 from symnet.readers.latex.spelling import spell, tex
 from symnet.readers.latex.syntax import (
     EXAMPLE,
+    FunctionCall,
     IndexedName,
     Letter,
     Name,
     Power,
+    Product,
     Standard,
     Test,
     Transposed,
@@ -219,16 +221,52 @@ def _other_meanings(equation: Equation) -> Iterator[Doubt]:
         yield Doubt(f"it is false if the letter of its index says which layer's `{base}` is meant; give each a name")
     if "penalty" in section.hinted and (losses := sorted(names_under(equation) & section.losses.keys(), key=str)):
         yield Doubt(f"`{losses[0]}` is never defined, and may have a penalty", f"${tex(losses[0])} = ...$")
+    yield from _unknown_functions(equation)
     yield from _reused_letters(equation)
+
+
+def _unknown_functions(equation: Equation) -> Iterator[Doubt]:
+    """The `H` of `H(z)` may be Heaviside's step, and `f ∘ g` a composition."""
+    section = equation.section
+    for tree, other in ((equation.right, equation.left), (equation.left, equation.right)):
+        known = _families(section, other) | section.facts.keys() | section.said.keys()
+        for name in (each.head.name for each in subtrees(tree) if isinstance(each, FunctionCall) and not each.primes):
+            if name.family not in known and not section.definition(name) and not section.is_used(name):
+                yield Doubt(f"`{name}` is on one side only, and is never defined", f"${tex(name)}(x) = ...$")
+        for each in (each for each in subtrees(tree) if isinstance(each, Product) and "⊙" in each.operators):
+            if all(_is_function(section, factor) for factor in each.factors):
+                yield Doubt(f"`{spell(each)}` may be a composition; write it with brackets")
+
+
+def _is_function(section: Section, tree: Tree) -> bool:
+    name = tree.name if isinstance(tree, IndexedName) else None
+    definition = section.definition(name) if name else None
+    return bool(definition.parameters) if definition else name in section.functions
+
+
+def may_be_other_base(equation: Equation) -> Doubt | None:
+    """Unless its formulas write `log_2` where they mean it."""
+    marks = _marks(equation)
+    if "another base" in equation.section.hinted and "log" in marks and marks.isdisjoint({"log2", "log10"}):
+        return Doubt("`log` is read as the natural logarithm, and the text mentions another base")
+    return None
+
+
+def _marks(equation: Equation) -> set[str]:
+    """The functions and kinds of tree in its left side, and in the definitions under it."""
+    trees = [each for body in (equation.left, *_bodies(equation)) for each in subtrees(body)]
+    return {each.function if isinstance(each, Standard) else type(each).__name__ for each in trees}
+
+
+def _bodies(equation: Equation) -> list[Tree]:
+    definitions = map(equation.section.definition, names_under(equation))
+    return [each.body for each in definitions if each and isinstance(each.body, Tree)]
 
 
 def _other_models(link: Link, equation: Equation) -> Iterator[Doubt]:
     """In "For ReLU, ...", the definitions so far may be those of a sigmoid."""
     section, names = equation.section, names_under(equation)
-    bodies = [each.body for each in map(section.definition, names) if each and isinstance(each.body, Tree)]
-    trees = [each for body in (equation.left, *bodies) for each in subtrees(body)]
-    facts = {**section.said, **section.facts}
-    marks = {each.function if isinstance(each, Standard) else type(each).__name__ for each in trees}
+    facts, bodies, marks = {**section.said, **section.facts}, _bodies(equation), _marks(equation)
     marks |= {facts[key].kind for name in names for key in (name, name.family) if key in facts}
     for topic in sorted(link.topics & _MARKS.keys()):
         if bodies and marks.isdisjoint(_MARKS[topic]) and not (Name("e") in names and "exp" in _MARKS[topic]):
@@ -244,8 +282,7 @@ def _narrower_claims(link: Link, equation: Equation, sides: Sides) -> Iterator[D
     is_narrowed = _may_be_narrowed(link, equation)
     if is_narrowed and is_one_case and _is_piecewise(sides) and holds_in_places(_at_size_one(sides)):
         yield Doubt("it holds for some inputs, and the text may say that it is about those", "skip")
-    if "another base" in equation.section.hinted and any(each.function is f.LOG for each in order):
-        yield Doubt("`log` is read as the natural logarithm, and the text mentions another base")
+    yield from filter(None, [may_be_other_base(equation)])
     is_one_term = set(free_indices(equation.right)) - set(free_indices(equation.left))
     counts = {str(name) for name in equation.section.scalars}
     alone = changed(sides, {each: constant(1) for each in leaves(order) if each.leaf.name in counts and not each.shape})

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from symnet.checks.documents.doubts import doubts_about, names_under
+from symnet.checks.documents.doubts import doubts_about, may_be_other_base, names_under
 from symnet.checks.documents.equality import counterexample, looks_equal, looks_zero, proof, with_true_one_hots
 from symnet.kernel.deadline import seconds_left
 from symnet.readers.latex.equations import names_in, text_of_sides
@@ -289,7 +289,7 @@ def _bar(trial: EquationReadings, attempt: Attempt) -> Doubt | None:
     if tied := reading.sizes.tied:
         cause = "its shapes fit only if the sizes `{}` and `{}` are equal".format(*tied[0])
         return Doubt(cause, "$... \\in \\mathbb{R}^{...}$")
-    return next(iter(reading.bars), None)
+    return next(iter(reading.bars), None) or may_be_other_base(trial.equation)
 
 
 def _with_theorem(attempt: Attempt, unknown: LinkOutcome) -> LinkOutcome:

@@ -39,7 +39,9 @@ _HEDGE = re.compile(r"\b(any|such as|e\.g|example|not|non|arbitrary|if|when|or|l
 _CAVEATS = {
     "something is left out": r"\b(drop|ignor|neglect|omit|discard|absorb)\w*|\bup to\b",
     "it is an approximation": r"\bapproximat|first[- ]order|\bfor (small|large)\b|\bin the limit\b|\broughly\b",
-    "it is not the true derivative": r"straight[- ]through|surrogate|pseudo-|truncat|\bpretend",
+    "it is not the true derivative": r"straight[- ]through|surrogate|pseudo-|truncat|\bpretend"
+    r"|\bstop\w* (the )?gradient|semi-?gradient",
+    "its inputs are restricted": r"zero[- ]mean|mean (is )?zero|\bcent(re|er|red|ered) the|standardi[sz]ed|whitened",
     "it is about one point": r"\bat (the|a|this) (point|minimum|maximum|optimum|solution|start)|\bevaluat\w+ at\b",
     "it is shown as an error": r"\b(mistake\w*|wrong\w*|incorrect\w*|erroneous\w*|tempt\w+|na[iï]ve\w*|not true)\b",
     "it is one path's share": r"\bcontribution\b|\b(path|branch|route) (through|via)\b|\bdirect (path|effect|term)",

@@ -134,6 +134,8 @@ class Symbols(Descent):
         head, later = self.lexicon.entry(symbol), self._suffixes()
         call = with_suffixes(FunctionCall(head, tuple(arguments), primes), [*later, *suffixes])
         kind = "call" if primes else self.lexicon.application(symbol, arguments, Transposed in later)
+        if kind == "call" and symbol.raised == "-1":
+            raise Unread("symnet has no rule for the inverse of a function")
         if kind == "product":
             self.cursor.put_back([Token(PARSED, 0)])
             self.parsed = with_suffixes(Bracket(arguments[0]), later)
