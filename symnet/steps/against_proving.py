@@ -220,8 +220,8 @@ def _is_made_once_for_two(run: WeightHistory) -> Undecided | None:
     """`b1 = b2 = np.zeros(2)`, and both are changed in place. Weights that are tied on purpose are tied later."""
     step = run.steps[0]
     for old, new in zip(step.olds, step.news):
-        if len(_additions(old, new)) > 1 and old.site:
-            lines = (each for each in run.trace.bindings if each.value is old and each.site)
+        if sum(bool(each.name) for each in _additions(old, new)) > 1 and old.site:
+            lines = (each for each in run.trace.bindings if each.value is old)
             names = list(dict.fromkeys(each.name for each in lines if each.site and each.site[:2] == old.site[:2]))
             if len(names) > 1 and is_constant(old):
                 return Undecided(f"{quoted(names[:2])} are one array, which is updated for both", old.site)

@@ -80,6 +80,11 @@ def is_cut_by_guess(run: WeightHistory, step: Step, case: Case) -> Undecided | N
     if not any(old.shape for old in step.olds) and (run.other_steps or reads_updates):
         reason = "each step updates other weights, and symnet cannot tell where one ends and the next begins"
         return Undecided(reason, step.news[0].site)
+    following = (each for each in (*run.steps, *run.other_steps) if each.number == step.number + 1)
+    read = walk((value for each in following for value in each.region.inputs), {*step.errors, *ours, *step.others})
+    is_error_shared = not set(step.errors).isdisjoint(read) and not reading.optimiser.resting
+    if is_error_shared and (partly := next((new for new in step.news if isinstance(new.op, Concatenate)), None)):
+        return Undecided("this update is made row by row, and each row reads the weight as it is by then", partly.site)
     errors = [error for each in run.other_steps if each.number < step.number for error in each.errors]
     values = (each for each in run.trace.values[: step.news[-1].serial] if each not in step.others and each not in ours)
     summed = downstream(errors, values) - step.forward if errors else set()

@@ -22,7 +22,6 @@ from symnet.steps.data_assumptions import DataFact, find_facts
 from symnet.steps.decay import decays
 from symnet.steps.flow import as_floats, depends_on, extent, replay
 from symnet.steps.history import Step, WeightHistory
-from symnet.steps.late_terms import regrouped_meetings
 from symnet.steps.later_steps import repetition
 from symnet.steps.names import Names
 from symnet.steps.objectives import Objective, Objectives
@@ -31,6 +30,7 @@ from symnet.steps.other_losses import ASK, untried_loss
 from symnet.steps.outputs import OutputAndTarget, are_probabilities
 from symnet.steps.reading import LiftedStep, read_step
 from symnet.steps.rebatching import NotRebatched, Weighing, on_batch
+from symnet.steps.regrouping import regrouped_meetings
 from symnet.steps.same_examples import (
     at_weights,
     find_rows,
@@ -79,7 +79,8 @@ class LossFitter:
         self.run, self.step, self.optimiser, self.all_objectives = run, step, optimiser, objectives
         self.objectives = objectives.of(step)
         self.attached = [each for each in self.objectives if is_attached(each, run, step)]
-        self.reading = read_step(run, names, step, optimiser, _meetings(step, self.attached))
+        meetings = regrouped_meetings(step, run.original) or _meetings(step, self.attached)
+        self.reading = read_step(run, names, step, optimiser, meetings)
         self.feeds = self._feeds(self.reading)
         self.facts = cache(lambda bare: find_facts(bare, list(self.feeds.values())))
         self.unread: list[Objective] = []  # Binding, but not in a form that can be compared with the step.
@@ -383,8 +384,6 @@ def _may_be_climbed(candidate: Candidate, verb: str) -> Undecided | None:
 
 def _meetings(step: Step, attached: Sequence[Objective]) -> Sequence[OutputAndTarget]:
     """The step's outputs, unless it takes its error too early: from a sum whose activation the loss reads."""
-    if regrouped := regrouped_meetings(step):
-        return regrouped
     if len(step.meetings) != 1:
         return step.meetings
     ours = step.meetings[0]

@@ -259,7 +259,7 @@ def _objective(value: Value, version: int, run: WeightHistory, names: Names) -> 
     is_readable = not any(isinstance(each.op, Foreign) for each in part.moving)
     standard, sign = identify(value, meetings, twins, fit) if meetings and is_readable else (None, NEITHER)
     for inner in _under_logarithm(value, part) if meetings and is_readable and not (standard or is_read) else ():
-        if (found := _objective(inner, version, run, names)) and found.standard:
+        if (found := _objective(inner, version, run, names)) and (found.standard or found.is_called_the_loss):
             return found
     standard = None if _weighs_examples(meetings, fit, part) else standard
     found = Objective(value, value.name or names.of([value]), part, meetings, fit, standard, False)

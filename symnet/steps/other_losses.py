@@ -58,7 +58,7 @@ def untried_loss(
     if reason := next(_signs_of_further_terms([*tried, *informed]), None):
         return Undecided(reason, site), False
     computes_loss = any(each.is_credible or each.objective and each.objective.is_metric for each in tried)
-    if computes_loss or not chosen.misfits[1] or _is_settled(chosen) or _is_delta_rule(reading):
+    if computes_loss or not chosen.misfits[1] or _is_settled(chosen) or is_delta_rule(reading):
         return None, False
     if not _is_exact_below_outputs(chosen):
         return None, False
@@ -107,7 +107,7 @@ def _is_settled(candidate: Candidate) -> bool:
     return is_read_by_all and not _rests(candidate)[0]
 
 
-def _is_delta_rule(reading: LiftedStep) -> bool:
+def is_delta_rule(reading: LiftedStep) -> bool:
     """Whether a single layer's error is `(y - t) * slope(y)`, for a polynomial slope. That states squared error."""
     step, part = reading.step, reading.step.region
     if len(reading.meetings) != 1 or len(step.forward.intersection(part.layers)) != 1:

@@ -298,12 +298,12 @@ class Phase:
             return other
         if doubt := excuse_for(self.run, case) or not self.wishes.loss and unlike_descent(self.run, case.candidate):
             raise doubt
-        step = case.candidate.reading.step
-        if not (self.wishes.loss or case.candidate.fits) and (doubt := descends_as_run(step, self.objectives.of(step))):
-            raise doubt
         if case.fit.against_refuting:
             found.guess = found.guess or (case if case.fit.is_guess else None)
             raise case.fit.against_refuting
+        objectives = self.objectives.of(case.candidate.reading.step)
+        if not self.wishes.loss and (doubt := descends_as_run(case.candidate, objectives)):
+            raise doubt
         return case
 
     def _with_untrained(self, case: Case, found: Examination) -> Case:

@@ -71,4 +71,5 @@ def _is_plain(step: Step, objective: Objective) -> bool:
     inputs: list[Value] = [each for each in (*step.region.inputs, *objective.part.inputs) if each in passes]
     origins = step.olds[0].trace.origins
     has_noise = any(origins.get(each) == "random" and each.serial > step.training_start for each in walk(inputs))
-    return not has_noise and not step.others and step.earlier.isdisjoint(inputs)
+    is_first = step.previous is None  # Its noise may have been drawn before the training began.
+    return not (has_noise or is_first or step.others) and step.earlier.isdisjoint(inputs)

@@ -72,7 +72,7 @@ def _has_other_inputs(step: Step, other: Step) -> bool:
         [each for each in side.region.inputs if each in side.forward and viewed(each).serial < step.training_start]
         for side in (step, other)
     )
-    return not all(np.array_equal(a.number(), b.number()) for a, b in zip(ours, theirs))
+    return not all(any(np.array_equal(a.number(), b.number()) for a in ours) for b in theirs)
 
 
 def skips_its_activation(run: WeightHistory) -> Undecided | None:

@@ -20,6 +20,10 @@ PROVED = {
         "w -= 0.02 * (X.T @ X @ w - X.T @ y); loss = np.sum((X @ w - y) ** 2)",
         ("- X.T @ y", "- 2 * X.T @ y"),
     ),
+    "the labels' share apart": (
+        "p = 1 / (1 + np.exp(-X @ w - b)); w += 0.1 * (X.T @ labels - X.T @ p); b += 0.1 * (labels.sum() - p.sum())",
+        ("- p.sum()", "- p.mean()"),
+    ),
     "a clip that is a slope": (
         "r = y - X @ w - b; loss = np.sum(np.where(abs(r) < 1, r**2 / 2, abs(r) - 0.5))\n"
         "s = np.clip(r, -1, 1); w += 0.02 * s @ X; b += 0.02 * s.sum()",
@@ -45,6 +49,14 @@ UNDECIDED = {
     "rows of a history": START + "    e = X @ W[k] - y; loss = e @ e; W[k + 1] = W[k] - 0.02 * X.T @ e",
     "a kept residual": START.replace("for k", "r = -y\nfor k")
     + "    move = 0.02 * X.T @ r; w -= move; r -= X @ move; loss = np.mean((X @ w - y) ** 2)",
+    "the target's share apart": START
+    + "    p = np.exp(X @ w + b); w += 0.01 * (X.T @ y - X.T @ p); b += 0.01 * (y.sum() - p.sum())",
+    "a row that reads itself": START.replace("for k", "V = rng.normal(size=(3, 2))\nfor k")
+    + """    for x, t in zip(X, y):
+        s = x @ V; e = w @ x + np.sum(s**2 - x**2 @ V**2) / 2 - t; w -= 0.01 * e * x
+        for i in range(3):
+            V[i] -= 0.01 * e * x[i] * (s - V[i] * x[i])
+""",
     "biases in dicts": """
 users, films = {"a": 0.0, "b": 0.0, "c": 0.0}, {"x": 0.0, "y": 0.0, "z": 0.0}
 for epoch in range(20):

@@ -1,17 +1,36 @@
-"""Errors whose target is taken off before the output is whole, as in `y - X @ w - b`."""
+"""Errors that a program never forms as `output - target`, as in `y - X @ w - b` and `X.T @ y - X.T @ p`."""
 
 from collections import defaultdict
 
 from symnet.kernel.graph import functions as f
+from symnet.kernel.graph.operations import Einsum
 from symnet.kernel.trace.record import Value
-from symnet.steps.flow import is_constant, union
+from symnet.steps.flow import Originals, is_constant, union
 from symnet.steps.history import Step
 from symnet.steps.outputs import OutputAndTarget
 from symnet.steps.updates import SUMS
 
 
-def regrouped_meetings(step: Step) -> list[OutputAndTarget]:
-    """Each with an output that the program never computes. Nothing, if the step's own outputs read all its weights."""
+def regrouped_meetings(step: Step, original: Originals) -> list[OutputAndTarget]:
+    """Nothing, if the step's own will do."""
+    factored = [_factored(each, step, original) for each in step.meetings]
+    return list(filter(None, factored)) or _with_late_terms(step)
+
+
+def _factored(meeting: OutputAndTarget, step: Step, original: Originals) -> OutputAndTarget | None:
+    """Where an output and its target are each multiplied by the same data, before they meet."""
+    output, target, error = meeting
+    if not isinstance(output.op, Einsum) or output.op != target.op or len(output.args) != 2:
+        return None
+    for shared, own in ((0, 1), (1, 0)):
+        is_shared = original(output.args[shared]) is original(target.args[shared])
+        if is_shared and output.args[own] not in step.region.versions and output.args[own].function:
+            return OutputAndTarget(output.args[own], target.args[own], error)
+    return None
+
+
+def _with_late_terms(step: Step) -> list[OutputAndTarget]:
+    """Each with an output that the program never computes, where the step's own outputs lack some weights."""
     part, everything = step.region, (1 << len(step.olds)) - 1
     if union(part.reads[each.output] for each in step.meetings) == everything:
         return []
