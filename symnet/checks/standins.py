@@ -196,18 +196,20 @@ def _last_reading(reader: ScriptReader) -> float:
     return reader.last_patch + _LATER * reader.limits.total_seconds
 
 
-def _verdict(reader: ScriptReader, wishes: Wishes, reading: StandInChoice) -> str:
-    """`refused` means that the program does not run so."""
+def _verdict(reader: ScriptReader, wishes: Wishes, reading: StandInChoice, is_first: bool = False) -> str:
+    """`refused` means that the program does not run so. With the first reading, that is raised."""
     if clock() > _last_reading(reader):
         return "unknown"
     reader = replace(reader, guessed=reading.standins)
     try:
         program = Program(reader.trace(Start()), lambda nudge: reader.trace(Start(nudge=nudge)), wishes)
         return min((each.verdict for each in program.examine()), key=MOST_SERIOUS_FIRST.index)
-    except (Undecided, SlowStart):
+    except Undecided:
         return "unknown"
-    except InputError:
-        return "refused"
+    except InputError as error:
+        if is_first:
+            raise
+        return "unknown" if isinstance(error, SlowStart) else "refused"
 
 
 def _likeliest(
@@ -215,7 +217,7 @@ def _likeliest(
 ) -> tuple[StandInChoice, str, list[tuple[StandInChoice, str]]]:
     """The usual reading that does best, its verdict, and the verdicts of the others that were tried."""
     started = clock()
-    chosen, verdict = guess.first, _verdict(reader, wishes, guess.first)
+    chosen, verdict = guess.first, _verdict(reader, wishes, guess.first, is_first=True)
     is_hopeless = verdict in _FAULTS and clock() + (clock() - started) * len(guess.kinder) > _last_reading(reader)
     if is_hopeless and reader.patience < math.inf and chosen.standins.tables:
         raise SlowStart("the program is too slow to be tried with each kind of data")

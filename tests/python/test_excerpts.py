@@ -101,6 +101,10 @@ class TestWhereItIsUsed:
         report = checked(LOAD + fit + "fit(raw['train'][0], raw.answers)\n")
         assert report.verdict == "proved" and any("`raw.answers`" in note for note in report.notes)
 
+    def test_after_an_earlier_training(self, checked):
+        first = "import numpy as np\nX_train, y_train = np.random.rand(9, 20), np.random.rand(9, 7)\n" + TRAIN
+        assert checked(first + LOAD + WRONG).verdict == "refuted"
+
     def test_in_place_of_a_slow_preparation(self, checked):
         slow = "import numpy as np\nX_train, y_train = [], []\nwhile len(X_train) < 10**5:\n"
         slow += "    X_train.append([sum(range(10**5))] * 20)\n    y_train.append([0] * 7)\n"

@@ -28,6 +28,10 @@ def _root(node: ast.expr) -> str:
     return getattr(node, "id", "")
 
 
+def only_shows(call: ast.Call) -> bool:
+    return _root(call.func) in _SHOWING or called_name(call) in _LOGGING
+
+
 def _parts(block: Sequence[ast.AST]) -> Iterator[ast.AST]:
     return (part for statement in block for part in ast.walk(statement))
 

@@ -64,7 +64,7 @@ class Script:
         self.needs = Needs(python2=states_python2(path))
         self.points: Points = {}
         self.latest: Explored | None = None
-        self.halt: type[BaseException] | None = None  # What kept the latest traced run from training.
+        self.halt: type[BaseException] | None = None  # What kept the latest traced run from showing each training.
         self.patience = patience  # The seconds within which the first training must begin.
         self.raised_at: list[Site] = []  # The stack, if that was an error of its own.
         self._seconds = 0.0  # That the latest traced run took.
@@ -121,8 +121,7 @@ class Script:
         budget = run.hooks.budget
         if self.needs.python2 and any(map(run.versions.is_python2, run.sources)):
             budget.trace.notes.append(READ_AS_PYTHON_2)
-        is_stopped = budget.verdict or budget.heavy
-        self.halt = None if budget.has_trained else Stop if is_stopped else type(error) if error else None
+        self.halt = Stop if budget.has_cut_a_step else type(error) if error and not budget.has_trained else None
         self.raised_at = [] if not error or isinstance(error, Stop | MemoryError) else run.stack_of(error)
         if error is not None or budget.verdict is not None:
             self._account_for(error, run, budget, blames=not nudge)
@@ -138,6 +137,7 @@ class Script:
         if error and budget.has_trained and training.isdisjoint(code.loops(stack := run.stack_of(error))):
             what = limit.message if limit else f"the program raises {described(error)}"
             if code.could_train(code.unreached(stack, self.files), *_lines(watcher)):
+                self.halt = type(error)
                 watcher.failure = Undecided(f"{what}, and the code that it did not reach could train", site)
             else:
                 where = _place(site, self.files[0])

@@ -17,7 +17,7 @@ from symnet.kernel.graph import functions
 from symnet.kernel.graph.operations import Apply, Einsum
 from symnet.kernel.trace.record import Trace, Value
 from symnet.readers.numpy import Session, plain
-from symnet.steps.exploration import LoopWatcher, Plan
+from symnet.steps.exploration import LoopWatcher, Plan, WatchedLoop
 from symnet.steps.flow import labels_in
 
 MOST_WHILE_PASSES = 1_000_000
@@ -54,6 +54,7 @@ class LoopBudget:
         self.entered_untrained: set[Site | None] = set()
         self.heavy: Counter[Site | None] = Counter()  # How often each loop was too long to trace as part of a step.
         self.left: set[Site | None] = set()  # The loops that were left because they ran too long untraced.
+        self.around_pauses: set[WatchedLoop] = set()  # The loops in which one ran untraced before any had trained.
         self.mixed: set[Value] = set()
         self.scanned = self.last_mixed = 0
         self.seconds = math.inf  # The time limit.
@@ -66,6 +67,12 @@ class LoopBudget:
     @property
     def is_paused(self) -> bool:
         return self.session.paused is not None
+
+    @property
+    def has_cut_a_step(self) -> bool:
+        """Whether a limit has ended the run before its training, or has left a part of a step untraced."""
+        is_stopped = bool(self.verdict) and not self.has_trained
+        return is_stopped or bool(self.heavy) or any(loop.trains for loop in self.around_pauses)
 
     def stop(self, verdict: LocatedError) -> NoReturn:
         self.verdict = self.verdict or verdict
@@ -200,6 +207,8 @@ class BudgetedLoop:
             budget.heavy[self.site] += 1
             if budget.heavy[self.site] > _STEPS_UNSEEN and not budget.has_trained and (reason := budget.too_heavy()):
                 budget.stop(reason)
+        if not budget.has_trained and self.watched.parent:
+            budget.around_pauses.add(self.watched.parent)
         self.paused_at = time.process_time()
         budget.session.pause()
 

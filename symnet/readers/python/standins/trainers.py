@@ -135,7 +135,7 @@ class OwnClass:
 
     def _passes(self, start: TrainingCall) -> Iterator[TrainingCall]:
         forward, backward, update = (list(self.methods(each).values()) for each in (_FORWARD, _BACKWARD, _UPDATE))
-        if forward and backward:
+        if forward and backward and "pairs" not in forward[0].roles.values():  # `forward(data)` is a layer's.
             yield replace(start, methods=(forward[0], backward[0], *update[:1]))
 
     def without_update(self) -> Iterator[TrainingCall]:

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Container, Iterator
 
-from symnet.readers.python.rewriting.effects import called_name
+from symnet.readers.python.rewriting.effects import called_name, only_shows
 
 DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
@@ -70,13 +70,17 @@ def _holder(node: ast.AST) -> Iterator[str]:
 
 
 def changed_by(code: ast.AST, functions: Container[str]) -> set[str]:
-    """Those whose objects it may change: by a store, by a method, or by a call of one of the user's `functions`."""
+    """Those whose objects it may change: by a store, or by a call of a method, of one of the user's `functions`, or of
+    any function whose result is not used.
+    """
     found: set[str] = set()
+    statements = (node.value for node in ast.walk(code) if isinstance(node, ast.Expr))
+    for_effect = {call for call in statements if isinstance(call, ast.Call) and not only_shows(call)}
     for node in ast.walk(code):
         match node:
             case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()) | ast.Call(ast.Attribute()):
                 found.update(_holder(node))
-        if isinstance(node, ast.Call) and called_name(node) in functions:
+        if isinstance(node, ast.Call) and (called_name(node) in functions or node in for_effect):
             arguments = (*node.args, *(each.value for each in node.keywords))
             found.update(holder for each in arguments if type(each) is not ast.Call for holder in _holder(each))
     return found
