@@ -56,6 +56,16 @@ class TestNothingThatMattersIsLeftOut:
     def test_a_second_training(self, checked):
         assert checked(LOAD + TRAIN + WRONG).verdict == "refuted"
 
+    def test_a_training_with_no_rate(self, checked):
+        second = "syn = np.zeros((20, 7))\nfor epoch in range(50):\n    out = np.tanh(X_train @ syn)\n"
+        second += "    change = X_train.T @ ((out - y_train) * (1 - out**2))\n    syn += change\n"
+        assert checked(LOAD + TRAIN + second).verdict == "refuted"
+
+    def test_a_setting_of_another_module(self, checked):
+        Path("curves.py").write_text("POWER = 2\ndef slope(y):\n    return 1 - y**POWER\n")
+        start = LOAD + "import curves\nfrom curves import slope\ncurves.POWER = 1\n"
+        assert checked(start + TRAIN.replace("(1 - y**2)", "slope(y)")).verdict != "proved"
+
     def test_a_line_that_changes_the_network(self, checked):
         start = LOAD + "class Options:\n    power = 2\n    def spoil(self):\n        self.power = 1\nmine = Options()\n"
         train = TRAIN.replace("y**2", "y**mine.power") + "        loss = np.sum((y - t) ** 2)\n"

@@ -21,10 +21,20 @@ def _sides(statement: ast.AST) -> list[list[ast.stmt]]:
     return [statement.body] if isinstance(statement, ast.With) else []
 
 
-def _sets_up_imports(statement: ast.AST) -> bool:
-    if isinstance(statement, ast.ImportFrom):
-        return statement.module == "__future__" or statement.names[0].name == "*"
-    return isinstance(statement, ast.Expr) and ast.unparse(statement).startswith("sys.path")
+def _name(node: ast.AST) -> str:
+    """`self.W[i]` and `W.T` go by `W`."""
+    while isinstance(node, ast.Subscript) or isinstance(node, ast.Attribute) and node.attr == "T":
+        node = node.value
+    return str(getattr(node, "id", getattr(node, "attr", "")))
+
+
+def _factors(node: ast.AST) -> list[ast.expr]:
+    match node:
+        case ast.BinOp(left, ast.MatMult(), right):
+            return [left, right]
+        case ast.Call(ast.Attribute(owner, "dot" | "matmul"), arguments):
+            return [owner, *arguments]
+    return []
 
 
 class Outline:
@@ -45,6 +55,31 @@ class Outline:
                 self.definitions.setdefault(statement.name, []).append((place, statement))
 
     @cached_property
+    def _matrices(self) -> set[str]:
+        nodes = (node for tree in self.code.trees.values() for node in ast.walk(tree))
+        return {name for node in nodes for each in _factors(node) if (name := _name(each)) and not data_role(name)}
+
+    def is_update(self, node: ast.AST) -> bool:
+        """A training that is left out goes unjudged, so any step that is added to a factor of a product counts."""
+        is_step = isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Add | ast.Sub)
+        return looks_like_update(node) or is_step and _name(next(ast.iter_child_nodes(node))) in self._matrices
+
+    def could_train(self, part: Part) -> bool:
+        return any(self.is_update(node) for _, node in self.code.reached([part]))
+
+    def sets_up(self, part: Part) -> bool:
+        """Whether it changes what other modules do, or which are found."""
+        match part[1]:
+            case ast.ImportFrom(module, [ast.alias(name), *_]):
+                return module == "__future__" or name == "*"
+            case ast.Assign([ast.Attribute() | ast.Subscript() as target]):
+                return not self.imported.isdisjoint(variables.changed_by(target, ()))
+            case ast.Expr() as statement:
+                sets_global = any(isinstance(node, ast.Global) for _, node in self.code.reached([part]))
+                return sets_global or ast.unparse(statement).startswith("sys.path")
+        return False
+
+    @cached_property
     def mains(self) -> list[Part]:
         """The functions that train and are given no data, so that they may load their own."""
         functions = (part for parts in self.definitions.values() for part in parts)
@@ -52,7 +87,7 @@ class Outline:
             (place, node)
             for place, node in functions
             if isinstance(node, ast.FunctionDef) and not any(data_role(each.arg) for each in node.args.args)
-            if self.code.could_train([(place, node)], (), ())
+            if self.could_train((place, node))
         ]
 
     def calls(self, statement: ast.AST) -> Iterator[Part]:
@@ -66,7 +101,7 @@ class Outline:
         found, pending, entered = [], statements[::-1], set[ast.AST]()
         while pending:
             place, statement = part = pending.pop()
-            if isinstance(statement, DEFINITIONS) or not self.code.could_train([part], (), ()):
+            if isinstance(statement, DEFINITIONS) or not self.could_train(part):
                 continue
             inner: list[Part] = [(place, each) for side in _sides(statement) for each in side]
             called = list(self.calls(statement))
@@ -123,7 +158,9 @@ class Slice:
     def has_own_update(self) -> bool:
         """As against the `fit` of a library's model, which may share its name with the user's."""
         nodes = (node for _, statement in self.kept for node in ast.walk(statement))
-        return any(map(looks_like_update, nodes)) or any(self.outline.imports_from_project(s) for _, s in self.kept)
+        return any(map(self.outline.is_update, nodes)) or any(
+            self.outline.imports_from_project(s) for _, s in self.kept
+        )
 
     def _trains(self, part: Part) -> bool:
         is_definition = isinstance(part[1], DEFINITIONS)
@@ -178,7 +215,7 @@ class Slice:
                 and not (statement.orelse or self._trains(part))
             ):
                 self.given[part] = set()
-            elif bound == data and not (changed or leaves or _sets_up_imports(statement) or self._trains(part)):
+            elif bound == data and not (changed or leaves or self.outline.sets_up(part) or self._trains(part)):
                 self.given[part] = data
                 needed = needed - data
             elif sides := _sides(statement):
