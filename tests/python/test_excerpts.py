@@ -115,6 +115,11 @@ class TestWhereItIsUsed:
         first = "import numpy as np\nX_train, y_train = np.random.rand(9, 20), np.random.rand(9, 7)\n" + TRAIN
         assert checked(first + LOAD + WRONG).verdict == "refuted"
 
+    def test_with_a_shuffle_before_the_weights_are_drawn(self, checked):
+        shuffles = "order, some = np.random.permutation(12), np.random.permutation(9)\n"
+        train = TRAIN.replace("range(50)", "range(len(order) + len(some))")
+        assert checked(LOAD + shuffles + train).verdict == "proved"
+
     def test_in_place_of_a_slow_preparation(self, checked):
         slow = "import numpy as np\nX_train, y_train = [], []\nwhile len(X_train) < 10**5:\n"
         slow += "    X_train.append([sum(range(10**5))] * 20)\n    y_train.append([0] * 7)\n"

@@ -113,12 +113,11 @@ def _ways(reader: ScriptReader, end: float) -> Iterator[tuple[str, str, _Way]]:
         name = "a made-up program" if path == reader.path else path
         yield from ((name, path, partial(check_guess, guess)) for guess in _guesses(path, reader, end))
     for path in callers_of(reader.path)[:_MOST_PROGRAMS]:
-        has_excerpt = False
+        guesses = []
         with suppress(LocatedError):
-            for guess in guess_excerpts(_program(path, reader, end), with_imports(path, reader.path)):
-                has_excerpt = True
-                yield path, path, partial(check_guess, guess)
-        if not has_excerpt and not is_markdown(path):
+            guesses = guess_excerpts(_program(path, reader, end), with_imports(path, reader.path))
+        yield from ((path, path, partial(check_guess, guess)) for guess in guesses)
+        if not guesses and not is_markdown(path):
             yield path, path, check_with_data
 
 

@@ -132,7 +132,7 @@ class Script:
     def _account_for(self, error: BaseException | None, run: Execution, budget: LoopBudget, blames: bool) -> None:
         """Raises if the run ended before its training. With `blames`, also if the program itself fails within it."""
         site, watcher = run.site_of(error) if error else None, budget.watcher
-        limit = self._limit(error, budget, site)
+        limit = self.limit(error, budget, site)
         code, training = ProgramFlow(run.sources), {loop.key for loop in watcher.trainings if loop.trains}
         if error and budget.has_trained and training.isdisjoint(code.loops(stack := run.stack_of(error))):
             what = limit.message if limit else f"the program raises {described(error)}"
@@ -161,7 +161,7 @@ class Script:
             raise limit
         watcher.failure = Undecided(limit.message, limit.site)
 
-    def _limit(self, error: BaseException | None, budget: LoopBudget, site: Site | None) -> LocatedError | None:
+    def limit(self, error: BaseException | None, budget: LoopBudget, site: Site | None) -> LocatedError | None:
         """The limit that ended a run, if one did."""
         if budget.verdict:
             return budget.verdict

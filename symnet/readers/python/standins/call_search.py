@@ -145,6 +145,10 @@ class CallSearch:
             self._trains[call.text, call.excerpt] = False
         return replace(call, updates=updates)
 
+    def furthest(self, call: TrainingCall) -> TrainingCall:
+        """Of those with the same subject that were tried."""
+        return self._furthest[call.subject][0]
+
     def failure(self, call: TrainingCall) -> NoCallRuns:
         """Why nothing runs, with the call that came nearest."""
         call, probe = self._furthest.get(call.subject, (call, None))

@@ -15,7 +15,7 @@ from symnet.readers.python.scripts.unreached import Part, ProgramFlow, spans
 from symnet.readers.python.standins.call_search import CallSearch, kinder_calls
 from symnet.readers.python.standins.calls import BATCH, INPUTS, LABELS, LAYOUTS, OUTPUTS, ROWS, T, TrainingCall, X
 from symnet.readers.python.standins.parameters import Role, data_role, is_held_out, role_of
-from symnet.readers.python.standins.probing import Guess, Prober
+from symnet.readers.python.standins.probing import Guess, Probe, Prober
 from symnet.readers.python.standins.slicing import Outline, Slice
 from symnet.readers.python.standins.supply import DRIVER, StandIns
 
@@ -25,7 +25,7 @@ _PAIR: tuple[Role, Role] = ("inputs", "targets")
 _BEYOND_DATA = (AttributeError, ImportError, NameError, OSError, SystemExit)  # No other layout or size would help.
 _MANY_ROWS = 263  # More than two batches of any usual size that was not made small.
 _MOST_TRAININGS, _MOST_CLASSES = 3, 100
-_SHARE = 0.4  # Of the time limit, for one search.
+_SHARE = 0.4  # Of the time limit, for the searches in one program.
 _PICTURES, _DIGITS = ((28, 28), (1, 28, 28), (28, 28, 1), (3, 32, 32), (32, 32, 3)), 10
 _CONVOLUTION = r"(?i:conv(olution(al)?|\dd)?_?(layer)?)"
 _LAYOUTS = [each for each in LAYOUTS if not each.is_single]
@@ -141,9 +141,9 @@ def _values(roles: Mapping[str, Role]) -> Iterator[dict[str, str]]:
             yield values | {name: LABELS for name in targets if name not in one_hot}
 
 
-def _sizes(drawn: list[int]) -> Iterator[tuple[int, int]]:
+def _sizes(probe: Probe) -> Iterator[tuple[int, int]]:
     """The first weight has the width of the inputs, perhaps with a bias, and the last that of the outputs."""
-    own = [size for size in drawn if size != ROWS]
+    own = [size for size in probe.matrix_sizes or probe.sizes if size != ROWS]
     first = sorted(own[:2], reverse=True)
     inputs = [INPUTS, *first, *(size - 1 for size in first if size > 1)]
     outputs = [size for size in sorted(own[-2:]) if size <= _MOST_CLASSES]
@@ -157,30 +157,35 @@ def _ways(search: CallSearch, calls: list[TrainingCall]) -> list[TrainingCall]:
         if not search.prober.has_time:
             return []
         probes.append(probe := search.probe_as_installed(replace(calls[0], layout=layout)))
-        if isinstance(probe.error, _BEYOND_DATA) or probe.is_over_limit:
+        if isinstance(probe.error, _BEYOND_DATA) or probe.limit:
             return []
         if probe.trains:
             break
-    best = max(probes, key=lambda each: (each.progress, ROWS not in each.sizes[:2]))
+    best = max(probes, key=lambda each: each.progress)
     pictures = _PICTURES if not best.trains and best.run.mentions(_CONVOLUTION) else ()
-    tries = itertools.chain(
-        (replace(call, picture=shape, outputs=_DIGITS) for shape in pictures for call in calls),
-        (
-            replace(call, rows=rows, inputs=d, outputs=k)
-            for rows, (d, k), call in itertools.product((ROWS, _MANY_ROWS), _sizes(best.sizes), calls)
-        ),
-    )
-    for call in tries:
+
+    def tries() -> Iterator[TrainingCall]:
+        yield from (replace(call, picture=shape, outputs=_DIGITS) for shape in pictures for call in calls)
+        yield from (replace(call, inputs=d, outputs=k) for d, k in _sizes(best) for call in calls)
+        nearest = search.furthest(calls[0])  # It may only lack the examples to fill a batch.
+        for d, k in dict.fromkeys([(nearest.inputs, nearest.outputs), *_sizes(best)]):
+            if d == nearest.inputs or best.error is None:
+                yield from (replace(call, rows=_MANY_ROWS, inputs=d, outputs=k) for call in calls)
+
+    for call in tries():
         if found := [each for layout in _LAYOUTS if search.trains(each := replace(call, layout=layout))]:
             return found
     return []
 
 
-def _guess(reader: ScriptReader, excerpts: _Excerpts, trainings: list[Part]) -> Guess | None:
+def _prober(reader: ScriptReader) -> Prober:
+    return Prober(replace(reader, limits=reader.limits._replace(seconds=reader.limits.seconds * _SHARE)))
+
+
+def _guess(prober: Prober, excerpts: _Excerpts, trainings: list[Part]) -> Guess | None:
     if not (names := excerpts.names(trainings)):
         return None
     found, roles = excerpts.given(trainings)
-    prober = Prober(replace(reader, limits=reader.limits._replace(seconds=reader.limits.seconds * _SHARE)))
     search, start = CallSearch(prober, StandIns()), TrainingCall(None, (), entry=excerpts.entry)
     for small in dict.fromkeys([excerpts.small_batches(), ()]):
         calls = [replace(start, excerpt=excerpts.changes(found, values) + small) for values in _values(roles)]
@@ -207,16 +212,15 @@ def guess_excerpt(reader: ScriptReader, sources: Mapping[Place, str], raised_at:
     for place, training in trainings:
         if any(place == (site.file, site.cell) and spans(training, site.line) for site in raised_at):
             return None
-    return _guess(reader, excerpts, trainings)
+    return _guess(_prober(reader), excerpts, trainings)
 
 
-def guess_excerpts(reader: ScriptReader, sources: Mapping[Place, str]) -> Iterator[Guess]:
+def guess_excerpts(reader: ScriptReader, sources: Mapping[Place, str]) -> list[Guess]:
     """With one training each. A test or a page may also leave its training in a function."""
     whole = _Excerpts(sources, reader.path)
     functions = (each for _, each in whole.outline.mains if isinstance(each, ast.FunctionDef) and not each.args.args)
     called = (_Excerpts(sources, reader.path, f"{each.name}()") for each in functions)
     programs = [whole] if whole.trainings() else called
     trainings = ((program, each) for program in programs for each in program.trainings() if program.names([each]))
-    for program, training in itertools.islice(trainings, _MOST_TRAININGS):
-        if guess := _guess(reader, program, [training]):
-            yield guess
+    prober, first = _prober(reader), itertools.islice(trainings, _MOST_TRAININGS)
+    return [guess for program, training in first if (guess := _guess(prober, program, [training]))]

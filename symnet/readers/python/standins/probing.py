@@ -5,9 +5,9 @@ import traceback
 from dataclasses import dataclass, replace
 from typing import Any
 
-from symnet.errors import Site
+from symnet.errors import LocatedError, Site
 from symnet.kernel.deadline import clock
-from symnet.kernel.trace.record import Trace
+from symnet.kernel.trace.record import Trace, Value
 from symnet.readers.python.scripts.loop_budget import Stop
 from symnet.readers.python.scripts.reader import ScriptReader
 from symnet.readers.python.scripts.running import Execution
@@ -44,11 +44,17 @@ class Guess:
     reason: str = "nothing in the file starts the training"
 
 
+def _drawn(trace: Trace) -> list[Value]:
+    """By the program itself."""
+    drawn = (value for value, origin in trace.origins.items() if origin == "random")
+    return [value for value in drawn if not (value.site and value.site.file in (DATA, DRIVER))]
+
+
 @dataclass(frozen=True)
 class Probe:
     """`error` ended the run before or within its training. `sizes` are the axes of the arrays that it drew.
 
-    `late_error` ended it after the training.
+    `late_error` ended it after the training, and `limit` before it.
     """
 
     run: Execution
@@ -58,15 +64,18 @@ class Probe:
     progress: int
     sizes: list[int]
     late_error: BaseException | None = None
+    limit: LocatedError | None = None
 
     @property
     def failure(self) -> tuple[object, ...]:
         return type(self.error), *self.stack
 
     @property
-    def is_over_limit(self) -> bool:
-        assert self.run.hooks
-        return not self.trains and bool(self.run.hooks.budget.verdict or self.run.hooks.budget.heavy)
+    def matrix_sizes(self) -> list[int]:
+        """As `sizes`, without those of vectors, such as a shuffle draws."""
+        return list(
+            dict.fromkeys(size for each in _drawn(self.trace) if len(each.shape) > 1 for size in each.dimensions)
+        )
 
     @property
     def entries(self) -> int:
@@ -113,10 +122,10 @@ class Prober:
             error and budget.has_trained and training.isdisjoint(ProgramFlow(run.sources).loops(run.stack_of(error)))
         )
         late_error = error if is_after else None
+        limit = script.limit(error, budget, run.site_of(error)) if isinstance(error, Stop) else None
         if is_after or isinstance(error, Stop):
             error = None
         sites = {(site.file, site.cell, site.line) for each in trace.values if (site := each.site)}
-        drawn = [value for value, origin in trace.origins.items() if origin == "random"]
-        drawn = [value for value in drawn if not (value.site and value.site.file in (DATA, DRIVER))]
-        sizes = list(dict.fromkeys(size for value in drawn for size in value.dimensions))
-        return Probe(run, trace, error, error is None and bool(budget.watcher.chains), len(sites), sizes, late_error)
+        sizes = list(dict.fromkeys(size for value in _drawn(trace) for size in value.dimensions))
+        trains = error is None and bool(budget.watcher.chains)
+        return Probe(run, trace, error, trains, len(sites), sizes, late_error, None if budget.has_trained else limit)

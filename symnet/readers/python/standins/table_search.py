@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from symnet.errors import ProgramRaises
+from symnet.errors import InputError, ProgramRaises
 from symnet.readers.python.rewriting.effects import called_name
 from symnet.readers.python.scripts.modules import project_of
 from symnet.readers.python.scripts.parsing import parse
@@ -320,6 +320,8 @@ def guess_tables(prober: Prober, standins: StandIns) -> Guess | None:
             raise _stuck(standins, probe)
         else:
             return None
+    if isinstance(probe.limit, InputError):  # Another run would only wait as long.
+        raise probe.limit
     standins, probe = _with_later_files(prober, standins, probe)
     standins = _least_broadcast(prober, standins, probe)
     others = [each for each in _kinder(standins, probe) if each.standins != standins]
