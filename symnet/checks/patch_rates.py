@@ -76,7 +76,8 @@ def _keeps_mean(old: Case, new: Case) -> bool:
 def _meant_divisions(case: Case, found: Sequence[int], counts: set[float]) -> set[int]:
     """One mean; or none, if most weights take none, or if half take none and the loss takes none either."""
     objective, sums = case.candidate.objective, 2 * found.count(0) - len(found)
-    is_sum = objective and not _averagings([objective.value], objective.part, set(), counts)[objective.value].divisions
+    parts = _averagings([objective.value], objective.part, set(), counts).values() if objective else ()
+    is_sum = bool(parts) and not any(each.divisions for each in parts)
     return {0, 1} if sums > 0 or sums == 0 and is_sum else {1}
 
 

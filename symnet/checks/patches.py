@@ -15,10 +15,10 @@ from symnet.readers.terms import Source
 from symnet.report.data import MOST_SERIOUS_FIRST, Edit
 from symnet.steps.cases import Case
 from symnet.steps.decay import decays
-from symnet.steps.flow import is_scaling
+from symnet.steps.flow import is_scaling, unscaled
 from symnet.steps.later_steps import rates_of
 from symnet.steps.propose import Examination
-from symnet.steps.updates import Where
+from symnet.steps.updates import SUMS, Where
 
 
 def verdict_after_patch(before: Sequence[Examination], mended: Examination, after: Sequence[Examination]) -> str:
@@ -117,9 +117,20 @@ def _keeps_weights(old: Case, new: Case) -> bool:
 
 
 def _keeps_penalties(old: Case, new: Case) -> bool:
-    """With no loss to go by, a step fits a standard one once its L1 term is cancelled."""
+    """A decay with the wrong sign is not deleted. Nor is an L1 term, without which a step may fit a standard loss."""
+    if (objective := old.candidate.objective) and objective.has_penalty:
+        return True
     before, after = (decays(case.candidate.reading) for case in (old, new))
-    return old.candidate.objective is not None or len(before[1]) <= sum(map(len, after))
+    keeps_others = objective is not None or len(before[1]) <= sum(map(len, after))
+    return keeps_others and _decayed(old) <= _decayed(new)
+
+
+def _decayed(case: Case) -> set[str]:
+    """The weights of which a multiple is added to something, outside the forward pass."""
+    reading = case.candidate.reading
+    sums = (each for each in reading.step.region.moving if each.function in SUMS and each not in reading.step.forward)
+    scaled = {unscaled(arg) for each in sums for arg in each.args if is_scaling(arg)}
+    return {name for name, weight in zip(reading.names.weights, reading.step.olds) if weight in scaled}
 
 
 def _reads_same_settings(old: Case, new: Case) -> bool:
