@@ -8,7 +8,7 @@ The error enters in the earliest step that is not.
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from math import isclose
+from math import isclose, isnan
 
 import numpy as np
 
@@ -196,7 +196,7 @@ class Audit:
         for root, ratio in zip(self.faulty.roots, self.trial.ratios):
             values = walk([root], ends | deltas)
             delta = next((value for value in values if value in deltas and value is not root), None)
-            if ratio and delta:
+            if ratio and delta and not isnan(ratio):  # A bias before a normalisation has no rate.
                 groups[rounded(ratio / next(iter(self.anchors[delta].values())))].append(values)
         # Of two rates, one that is 1 is more likely to have been forgotten than meant.
         if len(groups) == 2 and any(abs(rate) != 1 for rate in groups):

@@ -8,6 +8,7 @@ from operator import attrgetter
 
 from symnet.diagnosis.acceptance import SoundCode, is_idle
 from symnet.diagnosis.audit import Audit, multiple, same
+from symnet.diagnosis.budget import MOST_OPERATIONS, affordable_checks
 from symnet.diagnosis.clips import broken_clip, mended_clips
 from symnet.diagnosis.edit_kinds import EDIT_KINDS, EditKind
 from symnet.diagnosis.edit_sites import EditSite, edit_sites
@@ -26,7 +27,6 @@ from symnet.readers.terms import Splice, patched, spliced
 from symnet.report.data import Sources
 
 _PATIENCE = 1.0  # How much dearer than an edit that helps may one be that is still worth waiting for.
-_MOST_WORK = 400_000  # Array operations.
 _MOST_STARTS = 8
 _MOST_PROOFS = 16
 
@@ -60,7 +60,8 @@ class PatchSearch:
 
     @property
     def _is_spent(self) -> bool:
-        return self.samples.work > _MOST_WORK or len(self.verdicts) >= _MOST_PROOFS or seconds_left() < 0
+        most_proofs = min(_MOST_PROOFS, affordable_checks(self.samples.faulty.trace))
+        return self.samples.work > MOST_OPERATIONS or len(self.verdicts) >= most_proofs or seconds_left() < 0
 
     def run(self) -> None:
         """Each round ends with a proof, with edits that mend some of the faults, or with nothing."""

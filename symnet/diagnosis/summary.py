@@ -11,6 +11,7 @@ import sympy
 
 from symnet.diagnosis.acceptance import SoundCode
 from symnet.diagnosis.audit import Audit
+from symnet.diagnosis.budget import longest_search
 from symnet.diagnosis.causes import CAUSES, described, explain
 from symnet.diagnosis.faulty_problem import MOVES, FaultyProblem
 from symnet.diagnosis.forward_faults import skipped_layer, stray_inputs, unpatchable
@@ -18,7 +19,7 @@ from symnet.diagnosis.samples import sample_sets
 from symnet.diagnosis.search import PatchSearch
 from symnet.diagnosis.trial import Change, Trial
 from symnet.errors import Undecided
-from symnet.kernel.deadline import allowance, clock
+from symnet.kernel.deadline import allowance
 from symnet.kernel.graph.nodes import Node
 from symnet.kernel.graph.tensor import walk
 from symnet.problem import Problem, WrittenGradient
@@ -30,8 +31,6 @@ from symnet.search import Judgement, prove_multiples
 _MOST_RIGHT_VALUES = 8
 _SECONDS_FOR_RIGHT_VALUES = 0.5
 _LONGEST_FORMULA = 300  # Characters.
-# The search and its proofs get these seconds, and the time of a few checks more, since a patch takes one to prove.
-_SECONDS, _CHECKS = 4.0, 3
 _RIGHT = ("proved", "altered")
 
 
@@ -67,7 +66,7 @@ def diagnose(
         return Diagnosis()
     faulty = FaultyProblem(problem, judgement, problem.lifted)
     with np.errstate(all="ignore"):
-        with allowance(_SECONDS + _CHECKS * (clock() - faulty.trace.started)):
+        with allowance(longest_search(faulty.trace)):
             dialect = reader.dialect(faulty.trace.sources)
             if skip := skipped_layer(faulty, dialect, lambda sources: recheck(reader.patched(sources)) in _RIGHT):
                 return Diagnosis([skip])
@@ -78,6 +77,7 @@ def diagnose(
             if found_early := next(unpatchable(search.source_map), None):
                 return Diagnosis([found_early])
             search.run()
+            _drop_workaround(search)
         audit, changes = search.audit, sorted(search.best.changes, key=lambda change: change.entry)
         mended, splices = Audit(search.best, search.source_map), search.splices_of(search.best)
         explained = [explain(change, audit, mended) for change in changes]
@@ -88,6 +88,14 @@ def diagnose(
         if search.is_proved:
             return Diagnosis(findings, edits_of(splices), _comparisons(changes, explained, splices), list(right))
         return Diagnosis(findings, [], list(_beside_the_truth(audit, right)), list(right))
+
+
+def _drop_workaround(search: PatchSearch) -> None:
+    """Formulas that are written anew at several places only go round a wrong value that comes before them all."""
+    rewritten = [each for each in search.best.changes if each.cause == "mismatch"]
+    suspect = next(_suspects(search.audit, search.sound), None) if len(rewritten) > 1 else None
+    if suspect and not any(each.term.statement.holds(suspect.site) for each in search.best.changes):
+        search.best, search.is_proved = search.start, False
 
 
 def _findings(search: PatchSearch, changes: list[Change], explained: list[Finding]) -> list[Finding]:

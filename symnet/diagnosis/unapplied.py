@@ -51,7 +51,8 @@ def _ways_to_apply(weight: Value, last_use: Value, news: Sequence[Value], dialec
     is_update = last_use.function in SUMS and last_use.args[0] is weight and value.is_operator("+", "-")
     for own in value.children[:1] if is_update else [each for each in value.walk() if each.text in names][:1]:
         yield Splice(target.source, *target.span, own.text)
-    for new in sorted(news, key=lambda each: (each.ndim != weight.ndim, -each.serial)):
+    # The update of the same layer comes first, since it may stand under that layer's `if epoch >= unfreeze_at`.
+    for new in sorted(news, key=lambda each: (_layer(each) != _layer(weight), each.ndim != weight.ndim, -each.serial)):
         if not (update := _assignment_at(new.site, dialect)):
             continue
         other = update.children[0].text
@@ -84,6 +85,11 @@ def _other_lists(update: SourceTerm, weight: str, gradient: SourceTerm) -> dict[
 
 def _names(value: Value) -> list[str]:
     return list(dict.fromkeys(each.name for each in value.trace.bindings if each.value is value))
+
+
+def _layer(value: Value) -> list[str]:
+    """`1` for `W1` and for `bs[1]`."""
+    return re.findall(r"\d+", " ".join(_names(value)))[:1]
 
 
 def _style(name: str) -> str:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion, Suggestions, counters, parameters, replaced
-from symnet.readers.terms import ATOM, SourceTerm, Splice, spliced
+from symnet.readers.terms import ATOM, SUM, SourceTerm, Splice, spliced
 
 _SHARED = 1.0  # Added to the cost of an edit in a statement that right updates depend on too.
 
@@ -27,7 +27,7 @@ def misspellings(script: Script) -> Suggestions:
 def other_indices(script: Script, twins: list[SourceTerm]) -> Suggestions:
     """`Q[u]`, where the rest of the program has `Q[i]`; `X[:, 0]`, in a loop over `j`."""
     term = twins[0]
-    if term.kind != "index" or re.search("[\"']", term.children[-1].text):
+    if term.kind != "index" or re.search(r"""\.shape\[|\[["']""", term.text):
         return
     indexed = [each for each in script.dialect.terms if each.kind == "index"]
     used = {name.text for each in indexed for index in each.children[1:] for name in index.walk()}
@@ -73,7 +73,7 @@ def _names(script: Script, twins: list[SourceTerm]) -> Suggestions:
     for name in script.names.visible(term):
         history = script.names.history(name, term)
         held = history[-1].value
-        if term.statement.holds(history[0].site):
+        if held is own or term.statement.holds(history[0].site):
             continue
         # One setting is not put for another, which would change the training.
         if "[" in name or held.dimensions != own.dimensions or not (held.shape or held in script.step.earlier):
@@ -98,6 +98,11 @@ def _signs(script: Script, term: SourceTerm) -> Suggestions:
         sign = term.source.text[slice(*term.gap)].translate(str.maketrans("+-", "-+"))
         cost = 1.3 if term in script.updates or _is_decay(script, term.children[1]) else 1.9
         yield Suggestion(cost, term, [Splice(term.source, *term.gap, sign)], "wrong-sign", "formula")
+    if term.is_operator("-") and all(each.precedence > SUM and script.is_array(each) for each in term.children):
+        left, right = term.children
+        yield Suggestion(
+            1.2, term, replaced([left], right.text) + replaced([right], left.text), "wrong-sign", "formula"
+        )
 
 
 def _is_decay(script: Script, term: SourceTerm) -> bool:

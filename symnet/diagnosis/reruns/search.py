@@ -6,20 +6,18 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Generic
 
+from symnet.diagnosis.budget import affordable_checks, longest_search
 from symnet.diagnosis.causes import CAUSES, described
 from symnet.diagnosis.reruns import forward, misspellings, placement, sharing
 from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion
-from symnet.kernel.deadline import allowance, clock, seconds_left
+from symnet.kernel.deadline import allowance, seconds_left
 from symnet.readers.interface import AnyReader
 from symnet.readers.terms import edits_of, patched
 from symnet.report import Finding, Report
 from symnet.report.data import FIXED_SIZE
 from symnet.steps.cases import Case
 
-# A check costs about as much as tracing its values and this many more. The count, not the clock, ends the search.
-_WORK, _OVERHEAD, _FEWEST = 50_000, 1500, 3
 _FAILED_RUN = 0.25  # Of a check.
-_SECONDS, _CHECKS = 10.0, 5  # For a program whose checks are slow for another reason.
 _UNPATCHABLE = ("skipped-layer", "overwritten-cache", "stale-value", "broken-clip")
 _KINDS = (
     placement.taken_inside,
@@ -46,8 +44,8 @@ class Reruns(Generic[AnyReader]):
     def __init__(self, case: Case, reader: AnyReader, recheck: Callable[[AnyReader], str], file: str) -> None:
         self._case, self._reader, self._recheck, self._file = case, reader, recheck, file
         self._trace = case.candidate.reading.step.news[0].trace
-        self._seconds = _SECONDS + _CHECKS * (clock() - self._trace.started)
-        self._checks_left: float = max(_FEWEST, _WORK // (_OVERHEAD + len(self._trace.values)))
+        self._seconds = longest_search(self._trace)
+        self._checks_left: float = affordable_checks(self._trace)
         self._notes: list[str] = []
 
     @cached_property
