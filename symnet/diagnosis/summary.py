@@ -93,9 +93,12 @@ def diagnose(
 def _drop_workaround(search: PatchSearch) -> None:
     """Formulas that are written anew at several places only go round a wrong value that comes before them all."""
     rewritten = [each for each in search.best.changes if each.cause == "mismatch"]
-    suspect = next(_suspects(search.audit, search.sound), None) if len(rewritten) > 1 else None
-    if suspect and not any(each.term.statement.holds(suspect.site) for each in search.best.changes):
+    if len(rewritten) > 1 and any(_is_gone_round(each, search) for each in _suspects(search.audit, search.sound)):
         search.best, search.is_proved = search.start, False
+
+
+def _is_gone_round(suspect: Finding, search: PatchSearch) -> bool:
+    return not any(each.term.statement.holds(suspect.site) for each in search.best.changes)
 
 
 def _findings(search: PatchSearch, changes: list[Change], explained: list[Finding]) -> list[Finding]:
@@ -109,6 +112,8 @@ def _findings(search: PatchSearch, changes: list[Change], explained: list[Findin
             earlier = [] if located.term.statement is first.term.statement else [_mismatch(located.term)]
         elif first.cause == "mismatch" and first.term.kind == "name" and first.uses[0].is_returned:
             earlier = suspects
+        if not earlier and first.cause == "mismatch" and audit.faulty.is_step:
+            earlier = [each for each in suspects if _is_gone_round(each, search)]
         if not earlier and first.cause in ("mismatch", "wrong-slope") and not audit.faulty.is_step:
             earlier = list(_bypassed(search, first.term))[:1]
         findings = [*earlier, *explained]

@@ -65,23 +65,20 @@ def other_axes(term: SourceTerm) -> Suggestions:
 
 
 def _names(script: Script, twins: list[SourceTerm]) -> Suggestions:
-    """An array gives way to one of its shape that is spelled alike, or that nothing reads."""
+    """An array gives way to one that is spelled alike, or that nothing reads."""
     term = twins[0]
     is_target = any(each.assignment and each.assignment.children[0] in each.ancestors() for each in twins)
     if term.kind != "name" or is_target or not (own := script.value_of(term)):
         return
-    for name in script.names.visible(term):
+    for name in (each for each in script.names.visible(term) if "[" not in each):
         history = script.names.history(name, term)
-        held = history[-1].value
-        if held is own or term.statement.holds(history[0].site):
-            continue
-        # One setting is not put for another, which would change the training.
-        if "[" in name or held.dimensions != own.dimensions or not (held.shape or held in script.step.earlier):
+        held, is_unread = history[-1].value, name not in script.readers
+        is_setting = not held.shape and held not in script.step.earlier  # Another would change the training.
+        if held is own or is_setting or term.statement.holds(history[0].site):
             continue
         likeness = difflib.SequenceMatcher(None, name.lower(), term.text.lower()).ratio()
-        if name not in script.readers or likeness >= 0.4:
-            cost = 2.4 - likeness - 0.6 * (name not in script.readers)
-            yield Suggestion(cost, term, replaced(twins, name), "wrong-operand", "formula")
+        if is_unread + (likeness >= 0.4) + (held.dimensions == own.dimensions) >= 2:
+            yield Suggestion(2.4 - likeness - 0.6 * is_unread, term, replaced(twins, name), "wrong-operand", "formula")
 
 
 def _numbers(script: Script, term: SourceTerm) -> Suggestions:
