@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from symnet.kernel.graph import functions as f
+from symnet.kernel.graph.nodes import leaves
 from symnet.kernel.graph.operations import Einsum
 from symnet.kernel.graph.sizes import symbols_in
 from symnet.kernel.graph.tensor import walk
@@ -68,7 +69,10 @@ def _keeps_mean(old: Case, new: Case) -> bool:
     if any(now.divisions not in meant or now.products > was.products for was, now in changed):
         return False
     rated = [each for each in _with_rates(old) if each.name in before and old.judgement.verdict == "scaled"]
-    is_model = {each.name: before[each.name].divisions in meant for each in rated}
+    # `rate / C` is what is left where the gradient has lost the loss's `C`.
+    in_loss = {each.leaf.name for each in leaves([old.model.loss]) if each.leaf.setting}
+    whole = {a.name for a in rated if a.factor and in_loss.isdisjoint(map(str, a.factor.free_symbols))}
+    is_model = {each.name: before[each.name].divisions in meant and each.name in whole for each in rated}
     followed = [is_model[a.name] for a in rated if any(_is_same(a, b) for b in new.judgement.outcomes)]
     return any(followed) or not followed or not any(is_model.values())
 
@@ -106,12 +110,14 @@ def _averagings(
 
     def is_end(value: Value) -> bool:
         is_factored = value.function in SCALINGS or is_view(value)
-        return value in forward or value in part.versions or value not in part.reads and not is_factored
+        is_given = value in forward or value in part.versions or value.function in f.TESTS
+        return is_given or value not in part.reads and not is_factored
 
     found: dict[Value, Averaging] = {}
     of_data: set[Value] = set()
     for value in walk(roots, Where(is_end)):
         args = () if is_end(value) else value.args
+        args = args[1:] if value.function is f.WHERE else args
         parts = [found[arg] for arg in args]
         if value.function is f.DIVIDE and args:
             parts[1] = Averaging(*parts[1][::-1])

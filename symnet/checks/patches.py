@@ -89,7 +89,11 @@ def _is_no_coincidence(old: Case, new: Case) -> bool:
     """Dropping `1 - mu` makes up for a stray 0.1 only while `mu` is 0.9."""
     before, after = ({each.factor for each in case.judgement.outcomes} for case in (old, new))
     evens_out = old.judgement.verdict != "scaled" or len(after) < max(len(before), 2)
-    return evens_out and new.judgement.pinned_settings <= old.judgement.pinned_settings
+    # `/ batch`, beside a mean, is right only for that size, and was so before.
+    own = old.candidate.reading.own
+    sizes = [size for size in own.sizes.values() if size > 2]
+    counts = {name for name, number in own.inputs.items() if not number.shape and number in sizes}
+    return evens_out and counts.issuperset(map(str, new.judgement.pinned_settings - old.judgement.pinned_settings))
 
 
 def _keeps_momentum(old: Examination, new: Examination) -> bool:
@@ -117,20 +121,22 @@ def _keeps_weights(old: Case, new: Case) -> bool:
 
 
 def _keeps_penalties(old: Case, new: Case) -> bool:
-    """A decay with the wrong sign is not deleted. Nor is an L1 term, without which a step may fit a standard loss."""
+    """A decay with the wrong sign is not deleted or cancelled. Nor is an L1 term, which no standard loss has."""
     if (objective := old.candidate.objective) and objective.has_penalty:
         return True
     before, after = (decays(case.candidate.reading) for case in (old, new))
     keeps_others = objective is not None or len(before[1]) <= sum(map(len, after))
-    return keeps_others and _decayed(old) <= _decayed(new)
+    uses = _decay_terms(new)
+    return keeps_others and all(uses[name] == count for name, count in _decay_terms(old).items())
 
 
-def _decayed(case: Case) -> set[str]:
-    """The weights of which a multiple is added to something, outside the forward pass."""
+def _decay_terms(case: Case) -> Counter[str]:
+    """How often a multiple of each weight is added to something, outside the forward pass."""
     reading = case.candidate.reading
+    names = dict(zip(reading.step.olds, reading.names.weights))
     sums = (each for each in reading.step.region.moving if each.function in SUMS and each not in reading.step.forward)
-    scaled = {unscaled(arg) for each in sums for arg in each.args if is_scaling(arg)}
-    return {name for name, weight in zip(reading.names.weights, reading.step.olds) if weight in scaled}
+    scaled = (unscaled(arg) for each in sums for arg in each.args if is_scaling(arg))
+    return Counter(names[each] for each in scaled if each in names)
 
 
 def _reads_same_settings(old: Case, new: Case) -> bool:

@@ -64,6 +64,7 @@ CAUSES = {
     "wrong-end": "{term} drops the entry at the wrong end: the bias unit is at the other one",
     "overwritten-sum": "each pass overwrites what the earlier ones put here; a gradient is the sum of them all",
     "uncleared-sum": "`{name}` is never reset, so every step also applies the gradients of all the earlier ones",
+    "missing-reset": "`{call}` is not called here, so every step also applies the gradients of all the earlier ones",
     "repeated-index": "where `{index}` holds an index twice, only one of the two contributions is kept",
     "aliased-array": "this changes the array in place, and `{other}`, which is used later, is the same array",
     "changed-argument": "this changes the caller's array in place, and the caller goes on to use it",

@@ -83,7 +83,7 @@ class PatchSearch:
     def _keep_literal_sizes(self) -> None:
         """At other sizes, the 20 of `/ 20` looks like a second fault. The program may be proved at its own."""
         whole = self.best
-        rest = [each for each in whole.changes if each.cause != "wrong-size" or each.term.kind != "number"]
+        rest = [each for each in whole.changes if each.cause != "wrong-size"]
         trial = self.start.after(*rest) if 0 < len(rest) < len(whole.changes) else None
         if trial and not self._proves(trial):
             self.best, self.is_proved = whole, True

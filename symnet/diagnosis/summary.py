@@ -1,5 +1,6 @@
 """From a faulty problem to what the report says about it."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -92,13 +93,10 @@ def diagnose(
 
 def _drop_workaround(search: PatchSearch) -> None:
     """Formulas that are written anew at several places only go round a wrong value that comes before them all."""
-    rewritten = [each for each in search.best.changes if each.cause == "mismatch"]
-    if len(rewritten) > 1 and any(_is_gone_round(each, search) for each in _suspects(search.audit, search.sound)):
-        search.best, search.is_proved = search.start, False
-
-
-def _is_gone_round(suspect: Finding, search: PatchSearch) -> bool:
-    return not any(each.term.statement.holds(suspect.site) for each in search.best.changes)
+    entries = [each.entry for each in search.best.changes if each.cause == "mismatch"]
+    for suspect in _suspects(search.audit, search.sound, min(entries)) if len(entries) > 1 else ():
+        if not any(each.term.statement.holds(suspect.site) for each in search.best.changes):
+            search.best, search.is_proved = search.start, False
 
 
 def _findings(search: PatchSearch, changes: list[Change], explained: list[Finding]) -> list[Finding]:
@@ -112,8 +110,6 @@ def _findings(search: PatchSearch, changes: list[Change], explained: list[Findin
             earlier = [] if located.term.statement is first.term.statement else [_mismatch(located.term)]
         elif first.cause == "mismatch" and first.term.kind == "name" and first.uses[0].is_returned:
             earlier = suspects
-        if not earlier and first.cause == "mismatch" and audit.faulty.is_step:
-            earlier = [each for each in suspects if _is_gone_round(each, search)]
         if not earlier and first.cause in ("mismatch", "wrong-slope") and not audit.faulty.is_step:
             earlier = list(_bypassed(search, first.term))[:1]
         findings = [*earlier, *explained]
@@ -164,10 +160,10 @@ def _lost_slopes(audit: Audit) -> Iterator[Finding]:
                 yield Finding(message, made[anchor][0].term.site, "missing-slope")
 
 
-def _suspects(audit: Audit, sound: SoundCode) -> Iterator[Finding]:
+def _suspects(audit: Audit, sound: SoundCode, before: float = math.inf) -> Iterator[Finding]:
     """With no one edit to go by: the first statement whose result has no place in the true backward pass."""
     faulty = audit.faulty
-    for value in faulty.backward:
+    for value in (each for each in faulty.backward if each.serial < before):
         if not faulty.feeds[value]:  # The norm in a clip.
             continue
         if value in audit.sound or audit.is_plausible(value) or faulty.weights.isdisjoint(walk([faulty.nodes[value]])):

@@ -78,3 +78,20 @@ def test_of_two_terms_the_one_is_scaled_that_keeps_the_rate():
 def test_a_right_gradient_is_not_negated_to_suit_its_update():
     step = "g = 0\n    for x, t in zip(X, y):\n        g += (x @ w - t) * x\n    w += 0.01 * g"
     assert [edit.text.strip() for edit in check(START + step).patch] == ["w -= 0.01 * g"]
+
+
+@pytest.mark.parametrize(
+    "step, mended",
+    [
+        (
+            "e = X @ w + b - y; loss = gamma * e @ e + w @ w\n"
+            "    w -= 0.01 * (gamma * X.T @ e + w)\n    b -= 0.01 * e.sum()",
+            "b -=",
+        ),
+        ("e = X @ w + b - y\n    w -= 0.1 * X.T @ e / m\n    b += 0.1 * e.mean()", "b -= 0.1 * e.mean()"),
+        ("e = X @ w + b - y\n    w -= 0.1 * (X.T @ e - 0.01 * w)\n    b -= 0.1 * e.sum()", "+ 0.01 * w"),
+    ],
+)
+def test_the_settings_stay_as_they_are(step, mended):
+    [edit] = check(START + step).patch
+    assert mended in edit.text

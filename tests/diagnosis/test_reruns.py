@@ -56,6 +56,19 @@ for epoch in range(9):
     e = X @ w - y
     w -= 0.1 * (X.T @ e / 8 + lam * w)
 """
+LAYER = """class Layer:
+    def __init__(self):
+        self.w, self.grad = w, np.zeros(3)
+    def zero_grad(self):
+        self.grad = np.zeros(3)
+    def backward(self, e):
+        self.grad += X.T @ e
+layer = Layer()
+for epoch in range(20):
+    layer.backward(X @ layer.w - y)
+    layer.w -= 0.01 * layer.grad
+    layer.zero_grad()
+"""
 LOGISTIC = """def sigmoid(z):
     return 1 / (1 + np.exp(-z))
 t = 1.0 * (y > 0)
@@ -89,6 +102,7 @@ def fixed(text, report):
         (HELPER, "    z = z.copy()\n", "", "changed-argument"),
         (VELOCITIES, "vw, vu = np.zeros(3), np.zeros(3)", "vw = vu = np.zeros(3)", "shared-object"),
         (DECAY, "+ lam", "- lam", "wrong-sign"),
+        (LAYER, "    layer.zero_grad()\n", "", "missing-reset"),
     ],
 )
 def test_the_patch_gives_the_right_program_back(program, right, wrong, cause):

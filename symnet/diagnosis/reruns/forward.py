@@ -52,3 +52,13 @@ def fixed_indices(script: Script) -> Suggestions:
             for each in other_indices(script, [term]):
                 if each.splices[0].text in updated:
                     yield _slip(1.5, term, each.splices, "is not the part that the step updates")
+
+
+def unused_weights(script: Script) -> Suggestions:
+    """`h @ W2 + b1`, where `b2` is updated and never used."""
+    read = [each for each in script.dialect.terms if each.parent in script.forward and script.is_weight(each)]
+    updated = (each for each in script.dialect.terms if each.parent and each.parent.statement in script.suspects)
+    unused = [each for each in updated if script.is_weight(each) and each.text not in {term.text for term in read}]
+    for position, term in reversed(list(enumerate(read))):
+        for other in unused if term.text in {each.text for each in read[:position]} else ():
+            yield _slip(1, term, replaced([term], other.text), f"is used twice, and `{other.text}` not at all")

@@ -66,9 +66,8 @@ def other_axes(term: SourceTerm) -> Suggestions:
 
 def _names(script: Script, twins: list[SourceTerm]) -> Suggestions:
     """An array gives way to one that is spelled alike, or that nothing reads."""
-    term = twins[0]
-    is_target = any(each.assignment and each.assignment.children[0] in each.ancestors() for each in twins)
-    if term.kind != "name" or is_target or not (own := script.value_of(term)):
+    twins = [each for each in twins if not _is_stored(each)]
+    if not twins or (term := twins[0]).kind != "name" or not (own := script.value_of(term)):
         return
     for name in (each for each in script.names.visible(term) if "[" not in each):
         history = script.names.history(name, term)
@@ -79,6 +78,11 @@ def _names(script: Script, twins: list[SourceTerm]) -> Suggestions:
         likeness = difflib.SequenceMatcher(None, name.lower(), term.text.lower()).ratio()
         if is_unread + (likeness >= 0.4) + (held.dimensions == own.dimensions) >= 2:
             yield Suggestion(2.4 - likeness - 0.6 * is_unread, term, replaced(twins, name), "wrong-operand", "formula")
+
+
+def _is_stored(term: SourceTerm) -> bool:
+    """Whether this is what an assignment changes: the first `d` of `d[d < 0] = 0`."""
+    return bool(term.assignment and term.assignment.span.start == term.span.start)
 
 
 def _numbers(script: Script, term: SourceTerm) -> Suggestions:
@@ -130,6 +134,16 @@ def swapped_arguments(script: Script) -> Suggestions:
             if (a.text, b.text) == (second, first):
                 splices, words = replaced([a], first) + replaced([b], second), {"order": ", ".join(order)}
                 yield Suggestion(EVIDENT, call, splices, "wrong-place", "wiring", words)
+
+
+def swapped_results(script: Script) -> Suggestions:
+    """`db, dw = gradients(...)`, where the function ends in `return grad_w, grad_b`."""
+    for targets, call in (each.children for each in script.dialect.terms if each.label == "=" and each in script.ran):
+        if targets.label == "Tuple" and call.label in script.functions and not script.is_forward(targets):
+            for a, b in itertools.combinations(targets.children, 2):
+                splices = replaced([a], b.text) + replaced([b], a.text)
+                words = {"order": spliced(targets.source, targets.span, splices)}
+                yield Suggestion(1 + len(targets.children) / 10, targets, splices, "wrong-place", "formula", words)
 
 
 def drawn_again(script: Script) -> Suggestions:

@@ -15,7 +15,7 @@ from symnet.diagnosis.reruns.script import (
     writes,
 )
 from symnet.diagnosis.slips import longer_loop
-from symnet.readers.terms import SourceTerm
+from symnet.readers.terms import SourceTerm, Splice
 
 _SUMS = ("+=", "-=")
 _ZERO = re.compile(r"zero|(=|fill\()[\s\[]*0\.?0*(?![\w.])")
@@ -97,21 +97,41 @@ def _sums_examples(script: Script, loop: SourceTerm) -> bool:
 def misplaced_resets(script: Script) -> Suggestions:
     """Sums that are cleared once an epoch and applied once a batch, or cleared in the loop that adds to them."""
     for loop in script.loops:
-        (before, after), body = siblings(loop), _body(loop)
-        updates = [each for each in body if _updates(script, each)]
-        if not updates:
+        if not _updates(script, loop):
             when = f"in every pass of the loop of line {loop.site.line}, so the sum keeps only its last term"
-            resets = [each for each in body if _clears(script, each) and writes(each) & writes(loop, _SUMS)]
+            resets = [each for each in _body(loop) if _clears(script, each) and writes(each) & writes(loop, _SUMS)]
             yield from _move(script, EVIDENT, resets, loop, False, when)
         elif any(each.label in ("For", "While") or each.kind == "function" for each in list(loop.ancestors())[1:]):
-            when = f"once for all the steps of the loop of line {loop.site.line}, so each repeats the earlier gradients"
-            resets = [each for each in (*before, *after) if _clears(script, each) and not _is_decayed(each, loop)]
-            if updates[-1].label == "If":
-                yield from _move(script, EVIDENT, resets, _body(updates[-1])[-1], True, when)
-            elif resets and resets[0] in before:
-                yield from _move(script, EVIDENT, resets, body[0], False, when)
-            else:
-                yield from _move(script, EVIDENT, resets, updates[-1], True, when)
+            # The optimiser must stay as it is, since a velocity that has lost its decay is no sum to be cleared.
+            yield from (each._replace(changes="formula") for each in _cleared_each_step(script, loop))
+
+
+def _cleared_each_step(script: Script, loop: SourceTerm) -> Suggestions:
+    (before, after), body = siblings(loop), _body(loop)
+    when = f"once for all the steps of the loop of line {loop.site.line}, so each repeats the earlier gradients"
+    resets = [each for each in (*before, *after) if _clears(script, each) and not _is_decayed(each, loop)]
+    for update in [each for each in body if _updates(script, each)][-1:]:
+        if update.label == "If":
+            yield from _move(script, EVIDENT, resets, _body(update)[-1], True, when)
+        elif resets and resets[0] in before:
+            yield from _move(script, EVIDENT, resets, body[0], False, when)
+        else:
+            yield from _move(script, EVIDENT, resets, update, True, when)
+
+
+def uncalled_resets(script: Script) -> Suggestions:
+    """A `zero_grad` that the training loop never calls, or calls for only some of its layers."""
+    resets = [name for name in script.functions if re.search("zero|reset|clear", name)]
+    for loop in (each for each in script.loops if _updates(script, each) and script.is_forward(each)):
+        calls = [each for each in loop.walk() if each.kind == "call" and each.label in script.functions]
+        owners = (each.text.partition(f"{each.label}(")[0] for each in calls)
+        for name, owner in itertools.product(resets, dict.fromkeys(owners)):
+            alike = [each.statement for each in calls if each.label == name and each.statement in _body(loop)]
+            places = alike or [each for each in _body(loop) if _updates(script, each)]
+            if places and (call := f"{owner}{name}()") not in loop.text:
+                place = _body(places[-1])[-1] if places[-1].label == "If" else places[-1]
+                line = Splice(place.source, place.span.end, place.span.end, script.dialect.separator(place) + call)
+                yield Suggestion(EVIDENT, place, [line], "missing-reset", "formula", {"call": call})
 
 
 def _is_decayed(reset: SourceTerm, loop: SourceTerm) -> bool:

@@ -22,6 +22,7 @@ _UNPATCHABLE = ("skipped-layer", "overwritten-cache", "stale-value", "broken-cli
 _KINDS = (
     placement.taken_inside,
     placement.misplaced_resets,
+    placement.uncalled_resets,
     placement.left_outside,
     placement.out_of_order,
     placement.other_ranges,
@@ -29,12 +30,14 @@ _KINDS = (
     sharing.changed_arguments,
     sharing.uncopied,
     misspellings.swapped_arguments,
+    misspellings.swapped_results,
     misspellings.drawn_again,
     misspellings.misspellings,
     forward.in_activations,
     forward.applied_twice,
     forward.dropped_results,
     forward.fixed_indices,
+    forward.unused_weights,
 )
 
 
@@ -56,7 +59,8 @@ class Reruns(Generic[AnyReader]):
     def improve(self, report: Report) -> None:
         """A small edit is preferred to no patch, and to a formula that is written anew."""
         causes, found = {each.cause for each in report.findings}, self.evident
-        if not found and causes.isdisjoint(_UNPATCHABLE) and (not report.patch or "mismatch" in causes):
+        is_roundabout = "mismatch" in causes or len(report.patch) > 1 and "wrong-operand" in causes
+        if not found and causes.isdisjoint(_UNPATCHABLE) and (not report.patch or is_roundabout):
             found = self._first_right(each for each in self._suggestions if each.cost > EVIDENT)
         report.notes += self._notes
         if not found:

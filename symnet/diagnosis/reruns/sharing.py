@@ -22,6 +22,13 @@ def _in_place(script: Script, scope: SourceTerm) -> Iterator[SourceTerm]:
             yield each
 
 
+def _parted(script: Script, term: SourceTerm, splices: list[Splice], made: SourceTerm) -> Suggestion:
+    """To part weights that are tied would change the forward pass."""
+    weights = (each for each in script.trace.bindings if each.value in script.step.earlier and each.time <= script.end)
+    is_tied = any(made.statement.holds(each.site) for each in weights)
+    return Suggestion(EVIDENT, term, splices, "shared-object", "forward" if is_tied else "wiring")
+
+
 def made_once(script: Script) -> Suggestions:
     """`vW = vb = np.zeros(3)`, `[np.zeros(3)] * 2`, or one activation layer at two places of a list."""
     for term in script.dialect.terms:
@@ -29,24 +36,24 @@ def made_once(script: Script) -> Suggestions:
             *targets, made = term.children
             text = f"{', '.join(each.text for each in targets)} = {', '.join(made.text for _ in targets)}"
             if made.kind == "call":
-                yield Suggestion(EVIDENT, term, replaced([term], text), "shared-object", "wiring")
+                yield _parted(script, term, replaced([term], text), term)
         elif term.is_operator("*") and term.children[0].label == "List":
             items, count = term.children[0].children, term.children[1]
             if len(items) == 1 and any(each.kind == "call" or each.label == "List" for each in items[0].walk()):
                 text = f"[{items[0].text} for _ in range({count.text})]"
-                yield Suggestion(EVIDENT, term, replaced([term], text), "shared-object", "wiring")
+                yield _parted(script, term, replaced([term], text), term)
         elif term.label == "List":
             yield from _listed_twice(script, term)
 
 
 def _listed_twice(script: Script, listed: SourceTerm) -> Suggestions:
     stores = (each.children for each in script.dialect.terms if each.label == "=")
-    objects = {name.text: made.text for name, made in stores if made.kind == "call" and made.label[:1].isupper()}
+    objects = {name.text: made for name, made in stores if made.kind == "call" and made.label[:1].isupper()}
     texts = [each.text for each in listed.children]
     again = [each for i, each in enumerate(listed.children) if each.text in objects and each.text in texts[:i]]
     if again:
-        splices = [Splice(each.source, *each.span, objects[each.text]) for each in again]
-        yield Suggestion(EVIDENT, again[0], splices, "shared-object", "wiring")
+        splices = [Splice(each.source, *each.span, objects[each.text].text) for each in again]
+        yield _parted(script, again[0], splices, objects[again[0].text])
 
 
 def changed_arguments(script: Script) -> Suggestions:
