@@ -131,9 +131,10 @@ def _keeps_penalties(old: Case, new: Case) -> bool:
 
 
 def _decay_terms(case: Case) -> Counter[str]:
-    """How often a multiple of each weight is added to something, outside the forward pass."""
+    """How often a multiple of each weight is added to something. `b -= rate * b` has lost its gradient instead."""
     reading = case.candidate.reading
-    names = dict(zip(reading.step.olds, reading.names.weights))
+    updates = zip(reading.step.olds, reading.step.news, reading.names.weights)
+    names = {old: name for old, new, name in updates if not all(unscaled(arg) is old for arg in new.args)}
     sums = (each for each in reading.step.region.moving if each.function in SUMS and each not in reading.step.forward)
     scaled = (unscaled(arg) for each in sums for arg in each.args if is_scaling(arg))
     return Counter(names[each] for each in scaled if each in names)
