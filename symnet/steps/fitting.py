@@ -13,7 +13,7 @@ import numpy as np
 
 from symnet.errors import Undecided
 from symnet.kernel.admit import audit
-from symnet.kernel.graph.guards import TINY
+from symnet.kernel.graph.guards import TINY, WIDEST_SHIFT
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Value
 from symnet.losses import LOSSES
@@ -22,13 +22,14 @@ from symnet.steps.data_assumptions import DataFact, find_facts
 from symnet.steps.decay import decays
 from symnet.steps.flow import as_floats, depends_on, extent, replay
 from symnet.steps.history import Step, WeightHistory
+from symnet.steps.inputs import DOUBTFUL_SHIFT
 from symnet.steps.later_steps import repetition
 from symnet.steps.names import Names
 from symnet.steps.objectives import Objective, Objectives
 from symnet.steps.optimisers import StepOptimiser
 from symnet.steps.other_losses import ASK, untried_loss
 from symnet.steps.outputs import OutputAndTarget, are_probabilities
-from symnet.steps.reading import LiftedStep, read_step
+from symnet.steps.reading import LiftedStep, read_step, without_guards_of_loss
 from symnet.steps.rebatching import NotRebatched, Weighing, on_batch
 from symnet.steps.regrouping import regrouped_meetings
 from symnet.steps.same_examples import (
@@ -316,6 +317,10 @@ class LossFitter:
         yield Candidate(reading, None, objective, may_decay=False)
         if not objective.has_penalty and decays(self.reading)[0]:
             yield Candidate(reading, None, objective)
+        if bare := without_guards_of_loss(reading, WIDEST_SHIFT):
+            yield Candidate(bare, None, objective, may_decay=False)
+        elif bare := without_guards_of_loss(reading, DOUBTFUL_SHIFT):
+            self.unstated.append(Candidate(bare, None, objective, may_decay=False))
         if not attached and (objective.has_penalty or objective.standard is None):
             yield from self._other_weighings(objective)
 

@@ -45,6 +45,7 @@ from symnet.steps.updates import (
     viewed,
 )
 
+DOUBTFUL_SHIFT = 1e-2  # `np.log(y + 0.01)` may be meant as a guard, but changes the loss.
 _ARITHMETIC = (*SUMS, *SCALINGS, f.POWER)
 _LONGEST_DERIVATION = 60
 
@@ -255,7 +256,8 @@ class _InputFinder:
         number = float(values[0].number())
         derived, direct, users, forward = self.uses(values)
         is_steady = self.is_steady(values[0])
-        if is_steady and 0 < abs(number) <= TINY:
+        is_in_loss_alone = _fingerprint(values[0]) not in self.own_scalars
+        if 0 < abs(number) <= (DOUBTFUL_SHIFT if is_in_loss_alone else TINY if is_steady else 0):
             return "number"
         if self.is_example(derived, forward, is_steady) or self.is_entry_of_data(values[0]):
             return "data"

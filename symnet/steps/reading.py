@@ -14,6 +14,7 @@ from symnet.kernel.graph.guards import strip_guards
 from symnet.kernel.graph.nodes import Node, leaves, node, rebuild
 from symnet.kernel.graph.operations import REAL, Broadcast, Domain, Leaf
 from symnet.kernel.graph.sizes import Shape, named
+from symnet.kernel.graph.tensor import walk
 from symnet.kernel.graph.values import Point
 from symnet.kernel.trace.lift import Lifted
 from symnet.kernel.trace.record import Pin, Value
@@ -97,6 +98,13 @@ def read_step(
         reading = reading.mapped(rebuild(lifted.nodes.values(), masks))
     stripped, guards = strip_guards(list(reading.lifted.nodes.values()))
     return reading.mapped(stripped, *guards) if guards else reading
+
+
+def without_guards_of_loss(reading: LiftedStep, widest_shift: float) -> LiftedStep | None:
+    """None if its loss has no such guard, apart from those that the step has too."""
+    step = walk(rule.written for rule in reading.rules)
+    stripped, guards = strip_guards(list(reading.lifted.nodes.values()), widest_shift, step)
+    return reading.mapped(stripped, *guards) if guards else None
 
 
 def _tested_masks(reading: LiftedStep) -> dict[Node, Node]:

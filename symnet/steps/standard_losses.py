@@ -14,7 +14,7 @@ from symnet.kernel.claims import gradient_claims
 from symnet.kernel.graph import build
 from symnet.kernel.graph.derivatives import gradients
 from symnet.kernel.graph.exact import exact
-from symnet.kernel.graph.guards import strip_guards
+from symnet.kernel.graph.guards import WIDEST_SHIFT, strip_guards
 from symnet.kernel.graph.nodes import Node, constant, leaf, rebuild
 from symnet.kernel.graph.operations import Broadcast, Constant, Domain, Foreign, Leaf, Range, Reshape
 from symnet.kernel.graph.sizes import Size, substitute
@@ -31,14 +31,13 @@ from symnet.steps.outputs import OutputAndTarget, are_probabilities
 from symnet.steps.updates import SUMS, Where, is_plain_scalar
 
 _WITH_GUARDS, _WITHOUT_GUARDS = 1e-2, 1e-6  # By which a loss may differ from a standard one.
-_WIDEST_SHIFT = 1e-4  # In `np.log(y + 1e-5)`. In a step, so wide a shift may be the model's, as in a normalisation.
 
 
 def widest_guard(values: Collection[Value]) -> float:
     """The `1e-8` of `np.log(y + 1e-8)` or of `np.log(1.00000001 - y)`; 0 if there is none."""
     terms = (arg for value in values if value.function in SUMS for arg in value.args if is_plain_scalar(arg))
     shifts = (abs(float(term.number())) % 1 for term in terms)
-    return max((shift for shift in shifts if shift <= _WIDEST_SHIFT), default=0)
+    return max((shift for shift in shifts if shift <= WIDEST_SHIFT), default=0)
 
 
 @cache
@@ -78,7 +77,7 @@ def prove_standard(
         roots = [lifted.nodes[each] for each in (value, *(end for each in meetings for end in each[:2]))]
         for known, said in (({}, ()), (_as_bits(targets), ("every target is 0 or 1",))):
             loss, *ends = map(rebuild(roots, known).__getitem__, roots)
-            bare, guards = strip_guards([loss], _WIDEST_SHIFT)
+            bare, guards = strip_guards([loss], WIDEST_SHIFT)
             pairs = tuple(dict.fromkeys(zip(ends[::2], ends[1::2])))
             if _is_multiple(build.total(bare[loss]), name, pairs, tuple(lifted.sizes.items())):
                 return *guards, *said

@@ -1,5 +1,6 @@
 import pytest
 import sympy
+from steps.harness import DATA, examined
 
 from symnet.kernel.graph import build
 from symnet.kernel.graph import functions as f
@@ -39,3 +40,16 @@ def test_a_guard_is_stripped_and_stated(guarded, plain):
 def test_what_is_no_guard_stays(formula):
     stripped, assumptions = strip_guards([formula])
     assert (stripped[formula], assumptions) == (formula, [])
+
+
+@pytest.mark.parametrize("shift, verdict", [(1e-8, "proved"), (1e-5, "proved"), (1e-3, "unknown"), (0.1, "refuted")])
+def test_a_loss_with_a_penalty_may_have_a_named_guard(shift, verdict):
+    program = f"""
+        W = np.zeros((3, 2))
+        for epoch in range(9):
+            P, eps = 1 / (1 + np.exp(-X @ W)), {shift}
+            loss = -np.sum(T * np.log(P + eps) + (1 - T) * np.log(1 - P + eps)) + 0.05 * np.sum(W**2)
+            W -= 0.01 * (X.T @ (P - T) + 0.1 * W)
+    """
+    assert examined(DATA, program.replace("+ eps", f"+ {shift}")).verdict == verdict
+    assert examined(DATA, program).verdict == verdict

@@ -3,7 +3,7 @@
 A guard is known by its size and by the place where it acts: in a logarithm, a divisor or an exponent.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import sympy
 
@@ -14,16 +14,19 @@ from symnet.kernel.graph.operations import Constant, Einsum, Reshape
 from symnet.kernel.graph.tensor import walk
 
 TINY = 1e-6
+WIDEST_SHIFT = 1e-4  # In a loss's `np.log(y + 1e-5)`. In a step, so wide a shift may be a normalisation's.
 LARGE_EXPONENT = 30
 _LINEAR_FROM = 20  # Above this, log(1 + exp(x)) and x differ by less than 3e-9.
 _WIDEST_MARGIN = 1e-3  # Of a clip to [ε, 1-ε]. A wider clip is part of the model.
 _CLIPS = (f.MAXIMUM, f.MINIMUM)
 
 
-def strip_guards(roots: Sequence[Node], widest_shift: float = TINY) -> tuple[dict[Node, Node], list[str]]:
+def strip_guards(
+    roots: Sequence[Node], widest_shift: float = TINY, kept: Iterable[Node] = ()
+) -> tuple[dict[Node, Node], list[str]]:
     """What each node under `roots` becomes without guards, and one sentence for each kind of guard left out."""
     stripper = _Stripper(widest_shift)
-    return rewrite(roots, stripper.strip), list(dict.fromkeys(stripper.assumptions))
+    return rewrite(roots, stripper.strip, {each: each for each in kept}), list(dict.fromkeys(stripper.assumptions))
 
 
 def strip_softplus_thresholds(roots: Sequence[Node]) -> tuple[dict[Node, Node], list[str]]:
