@@ -118,7 +118,7 @@ def _notes(found: Examination, worst: Case) -> Iterator[str]:
         )
     if worst.candidate.reading.optimiser.uncleared:
         yield "the sums of gradients are never cleared, so each step repeats all the earlier ones"
-    elif worst is not found.cases[0]:
+    elif worst is not found.cases[0] and worst.judgement.verdict != "proved":
         yield "the first steps are not at fault: the verdict is on a later one, which differs from them"
 
 

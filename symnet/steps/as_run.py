@@ -29,7 +29,7 @@ def descends_as_run(candidate: Candidate, objectives: Sequence[Objective]) -> Un
     reading, binding = candidate.reading, [each for each in objectives if each.is_binding]
     if candidate.fits or any(move.dimensions != old.dimensions for _, old, move in reading.admitted.proposal.weights):
         return None
-    for objective in {each.value.site: each for each in reversed(binding)}.values():
+    for objective in binding:
         if _is_one_positive(_ratios(reading, objective)):
             agree = "the numbers agree that the step descends this loss on the program's own data, but not on all data"
             return Undecided(f"{agree}, and symnet cannot tell which fact the rule needs", objective.value.site)

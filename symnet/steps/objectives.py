@@ -42,6 +42,7 @@ from symnet.steps.updates import CLIPS, SCALINGS, SUMS, Where, is_plain_scalar, 
 
 _MOST_LINES = 12
 _MOST_TERMS = 4
+_NEARLY = 1e-3
 _LOSS_WORDS = re.compile(r"loss|cost|objective|err|energy|nll|^[rs]?ms?[ae]e?$|^sse$|^[jel]$", re.IGNORECASE)
 _PENALTY_WORDS = re.compile(r"(^|[_.])(reg|regulari[sz]\w*|penalty|kld?|l[12]|prior|sparsity)($|_)|loss|cost", re.I)
 _SCORE_WORDS = re.compile(r"(^|[_.])(r2|r_?squared?|score)($|_)", re.IGNORECASE)
@@ -119,7 +120,8 @@ class Objectives:
         self._of_deltas = {value: flow for value, flow in found.items() if value not in self.scalars}
         self.lines: dict[Site | None, dict[Value, int]] = {}
         whole = {value: flow.version for value, flow in self.scalars.items() if is_whole(flow, run)}
-        for value in maximal([value for value in whole if not _is_running_mean(value)]):
+        checks = _gradient_checks(whole)
+        for value in maximal([value for value in whole if not _is_running_mean(value) and value not in checks]):
             is_read = any(value in step.region.reads for step in run.steps)  # Then a root around it may matter.
             core = value if is_read else core_of(value, run.steps[0].earlier)
             self.lines.setdefault(core.site, {})[core] = whole[value]
@@ -141,10 +143,12 @@ class Objectives:
             return any((is_first or numbers[0] < k) and k <= last for k in versions)
 
         ours = [line for line in lines if is_ours(line.values())]
-        found = []
+        found, own = [], _after_forward_pass(step) if lines else set()
         for line in ours or lines:
             instances = list(line.items())
             near = [(value, k) for value, k in instances if k in (step.number, step.number + 1)]
+            # A cost may be tried with other settings first, so those from the step's own forward pass lead.
+            near.sort(key=lambda each: each[0] not in own)
             found += [self.read(*each) for each in dict.fromkeys([*near[:3], instances[0], instances[-1]])]
         return [each for each in found if each]
 
@@ -196,8 +200,21 @@ class Objectives:
         return dict(itertools.islice(versions.get(version, {}).items(), _MOST_TERMS))
 
 
+def _after_forward_pass(step: Step) -> set[Value]:
+    during = step.olds[0].trace.values[step.region.moving[0].serial : step.news[0].serial]
+    return downstream([each.output for each in step.meetings] or step.region.layers[:1], during)
+
+
 def _is_called_the_loss(name: str | None) -> bool:
     return bool(name and name.lower().endswith(("loss", "cost", "objective", "nll"))) or name in ("J", "L")
+
+
+def _gradient_checks(scalars: Collection[Value]) -> set[Value]:
+    """The parts and results of `(L(w + h) - L(w)) / h`, where two numbers that are made alike nearly agree."""
+    pairs = (each for each in scalars if each.function is f.SUBTRACT and all(arg in scalars for arg in each.args))
+    twins = (each for each in pairs if each.args[0].op == each.args[1].op)
+    near = [each for each in twins if 0 < abs(each.number()) < _NEARLY * abs(each.args[0].number())]
+    return downstream(near, scalars).union(walk(near, Where(lambda value: value not in scalars)))
 
 
 def _is_running_mean(value: Value) -> bool:

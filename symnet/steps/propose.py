@@ -80,7 +80,10 @@ class Examination:
 
     @property
     def worst(self) -> Case | None:
-        return max(self.cases, key=lambda case: SEVERITY.index(case.judgement.verdict), default=None)
+        """Among proved steps, the one that moves most weights: a layer may be unfrozen late."""
+        if all(case.judgement.verdict == "proved" for case in self.cases):
+            return max(self.cases, key=lambda case: len(case.rules), default=None)
+        return max(self.cases, key=lambda case: SEVERITY.index(case.judgement.verdict))
 
     @property
     def verdict(self) -> str:

@@ -24,6 +24,15 @@ PROVED = {
         "p = 1 / (1 + np.exp(-X @ w - b)); w += 0.1 * (X.T @ labels - X.T @ p); b += 0.1 * (labels.sum() - p.sum())",
         ("- p.sum()", "- p.mean()"),
     ),
+    "a gradient check and no loss": (
+        "L = lambda v: np.sum((X @ v - y) ** 2); print((L(w + 1e-6) - L(w)) / 1e-6); w -= 0.01 * X.T @ (X @ w - y)",
+        ("X.T @", "X.T**3 @"),
+    ),
+    "a cost that is first tried with another penalty": (
+        "def cost(lam):\n    e = X @ w - y; return e @ e / 2 + lam * w @ w / 2, X.T @ e + lam * w\n"
+        "if k == 0: print(cost(3.0)[0])\nloss, g = cost(1.0); w = w - 0.01 * g",
+        ("+ lam * w\n", "+ 2 * lam * w\n"),
+    ),
     "a clip that is a slope": (
         "r = y - X @ w - b; loss = np.sum(np.where(abs(r) < 1, r**2 / 2, abs(r) - 0.5))\n"
         "s = np.clip(r, -1, 1); w += 0.02 * s @ X; b += 0.02 * s.sum()",
@@ -83,7 +92,7 @@ def program(body):
 def test_an_unusual_spelling_is_proved_and_hides_no_fault(name):
     body, fault = PROVED[name]
     assert check(program(body)).verdict == "proved"
-    assert examined(program(body.replace(*fault))).verdict == ("unknown" if "if" in body else "refuted")
+    assert examined(program(body.replace(*fault))).verdict == ("unknown" if "else" in body else "refuted")
 
 
 @pytest.mark.parametrize("name", UNDECIDED)
