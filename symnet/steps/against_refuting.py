@@ -1,5 +1,6 @@
 """Signs that a step, though no multiple of its loss's gradient, is some other right rule. Each gives `unknown`."""
 
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -90,6 +91,14 @@ def is_cut_by_guess(run: WeightHistory, step: Step, case: Case) -> Undecided | N
     summed = downstream(errors, values) - step.forward if errors else set()
     if value := next(filter(summed.__contains__, reading.data.values()), None):
         return Undecided("this step applies what was summed in steps that updated other weights", value.site)
+    return None
+
+
+def _holds_a_training(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+    """`prediction += X @ w`, after each `w` has been fitted to the residual, as in boosting."""
+    inner = Counter(each.site for each in step.region.moving if each in step.others and each.site)
+    if site := next((site for site, count in inner.items() if count > 1), None):
+        return Undecided("what looks like one step holds all the steps of this training", site)
     return None
 
 
@@ -255,6 +264,7 @@ _SIGNS: list[Callable[[WeightHistory, Step, Case], Undecided | None]] = [
     _has_memory,
     _shares_its_storage,
     is_cut_by_guess,
+    _holds_a_training,
     _keeps_its_history,
     _loss_has_other_weights,
     _has_stray_state,

@@ -137,6 +137,7 @@ class LossFitter:
             return Undecided(reason, stated.value.site)
         for each in {each.value.site: each for each in reversed([*self.attached, *shared])}.values():
             is_rival = each.is_called_the_loss or each.standard is not None and each.standard == own.standard
+            is_rival = is_rival or each in self.attached and own not in self.attached
             is_other = each.value.site != own.value.site and each.has_penalty == own.has_penalty
             if is_rival and is_other and each.is_binding and not self._fits(each):
                 reason = f"the step descends {found.label}, but not this other loss on the same examples"
@@ -212,16 +213,17 @@ class LossFitter:
     def _may_be_a_score(self, objective: Objective, descended: Candidate) -> bool:
         """`print(ssr / sst)`, or the error to a noise-free curve: once, after the training, and not called a loss.
 
-        A loss on some of the rows or outputs may be one of several, too.
+        A loss on some of the rows or outputs may be one of several, and one before the training a trial of the formula.
         """
         if objective.is_partial:
             return True
-        last = {versions[-1] for versions in self.run.versions}
-        is_afterwards = all(
-            each.part.versions.keys() <= last for each in self.objectives if each.value.site == objective.value.site
-        )
+        line = [each for each in self.objectives if each.value.site == objective.value.site]
+        read = {version for each in line for version in each.part.versions}
+        is_trial, is_afterwards = (read <= {versions[end] for versions in self.run.versions} for end in (0, -1))
         is_no_rival = objective.standard in (None, descended.standard) and not objective.has_penalty
-        return is_afterwards and is_no_rival and not objective.is_called_the_loss
+        return (
+            is_trial and len(self.run.steps) > 1 or is_afterwards and is_no_rival
+        ) and not objective.is_called_the_loss
 
     def _nearest(self, tried: list[Candidate]) -> Fit:
         site = self.step.news[0].site

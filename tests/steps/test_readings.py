@@ -66,6 +66,14 @@ UNDECIDED = {
         for i in range(3):
             V[i] -= 0.01 * e * x[i] * (s - V[i] * x[i])
 """,
+    "boosting": START.replace("for k in range(30)", "F = np.zeros(12)\nfor stage in range(3)")
+    + """    r, w = y - F, np.zeros(3)
+    for k in range(9):
+        w -= 0.01 * X.T @ (X @ w - r)
+    F = F + X @ w / 2
+""",
+    "a trial of another cost": START.replace("for k", "w += 1; print(np.sum((X @ w - y) ** 2) + w @ w)\nfor k")
+    + "    w -= 0.01 * X.T @ (X @ w - y)",
     "biases in dicts": """
 users, films = {"a": 0.0, "b": 0.0, "c": 0.0}, {"x": 0.0, "y": 0.0, "z": 0.0}
 for epoch in range(20):
@@ -98,3 +106,11 @@ def test_an_unusual_spelling_is_proved_and_hides_no_fault(name):
 @pytest.mark.parametrize("name", UNDECIDED)
 def test_a_right_program_that_is_not_understood_is_unknown(name):
     assert check(UNDECIDED[name]).verdict == "unknown"
+
+
+def test_a_plain_test_loss_does_not_stand_for_a_weighted_training_loss():
+    printed = "print(np.sum(shares * (X @ w - y) ** 2), np.sum((Z @ w - z) ** 2))"
+    text = program(f"w -= 0.01 * X.T @ (shares * (X @ w - y)); {printed}")
+    text = text.replace("for k", "shares, Z, z = rng.random(12), rng.normal(size=(5, 3)), rng.normal(size=5)\nfor k")
+    assert check(text).verdict == "proved"
+    assert check(text.replace("(shares * (X @ w - y))", "(X @ w - y)")).verdict == "unknown"
