@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import sympy
+
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.nodes import leaves
 from symnet.kernel.graph.operations import Einsum
-from symnet.kernel.graph.sizes import symbols_in
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Value
 from symnet.search import Outcome
@@ -69,31 +70,37 @@ def _keeps_mean(old: Case, new: Case) -> bool:
     if any(now.divisions not in meant or now.products > was.products for was, now in changed):
         return False
     rated = [each for each in _with_rates(old) if each.name in before and old.judgement.verdict == "scaled"]
-    # `rate / C` is what is left where the gradient has lost the loss's `C`.
-    in_loss = {each.leaf.name for each in leaves([old.model.loss]) if each.leaf.setting}
-    whole = {a.name for a in rated if a.factor and in_loss.isdisjoint(map(str, a.factor.free_symbols))}
-    is_model = {each.name: before[each.name].divisions in meant and each.name in whole for each in rated}
+    is_model = {each.name: before[each.name].divisions in meant and _is_plain(each, old) for each in rated}
     followed = [is_model[a.name] for a in rated if any(_is_same(a, b) for b in new.judgement.outcomes)]
     return any(followed) or not followed or not any(is_model.values())
 
 
+def _is_plain(outcome: Outcome, case: Case) -> bool:
+    """`rate / C` is left where a gradient has lost the loss's `C`, and `rate * n` where it has lost the loss's mean."""
+    factor = sympy.S(outcome.factor or 1)
+    in_loss = {each.leaf.name for each in leaves([case.model.loss]) if each.leaf.setting}
+    has_size = not sympy.numer(factor).free_symbols.isdisjoint(case.candidate.reading.own.sizes)
+    return in_loss.isdisjoint(map(str, factor.free_symbols)) and not has_size
+
+
 def _meant_divisions(case: Case, found: Sequence[int], counts: set[float]) -> set[int]:
-    """One mean; or none, if most weights take none, or if half take none and the loss takes none either."""
+    """One mean; or none, if enough weights take none. That is half of them if the loss takes none either."""
     objective, sums = case.candidate.objective, 2 * found.count(0) - len(found)
     parts = _averagings([objective.value], objective.part, set(), counts).values() if objective else ()
-    is_sum = bool(parts) and not any(each.divisions for each in parts)
-    return {0, 1} if sums > 0 or sums == 0 and is_sum else {1}
+    margin = 1 if not parts else 2 if any(each.divisions for each in parts) else 0
+    return {0, 1} if sums >= margin or not any(found) else {1}
 
 
 def _counts(case: Case) -> set[float]:
     """The number of examples, and of the outputs' entries, also with the 2 of a square worked in. A 2 alone is none."""
     reading = case.candidate.reading
-    nodes, sizes = reading.lifted.nodes, reading.own.sizes
-    widths = symbols_in(*(size for rule in reading.rules for size in rule.parameter.shape))
+    nodes = reading.lifted.nodes
+    widths = {size for rule in reading.rules for size in rule.parameter.shape}
     ends = {each.output for each in reading.meetings} or set(reading.data.values())
-    examples = symbols_in(*(size for each in ends if each in nodes for size in nodes[each].shape)) - widths
-    entries = [math.prod(each.dimensions) for each in ends if each.ndim > 1 and examples]
-    found = (len(ends), *entries, *(sizes.get(size, 0) for size in examples))
+    axes = (pair for each in ends if each in nodes for pair in zip(nodes[each].shape, each.dimensions))
+    examples = [count for size, count in axes if size not in widths]
+    entries = [math.prod(each.dimensions) for each in ends if examples]
+    found = (len(ends), *entries, *examples)
     return {each for count in found if count > 2 for each in (count, count / 2, 2 * count) if each > 2}
 
 

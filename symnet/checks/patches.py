@@ -126,8 +126,8 @@ def _keeps_penalties(old: Case, new: Case) -> bool:
         return True
     before, after = (decays(case.candidate.reading) for case in (old, new))
     keeps_others = objective is not None or len(before[1]) <= sum(map(len, after))
-    uses = _decay_terms(new)
-    return keeps_others and all(uses[name] == count for name, count in _decay_terms(old).items())
+    had, has = _decay_terms(old), _decay_terms(new)
+    return keeps_others and had.keys() <= has.keys() and (not had or has.total() <= had.total())
 
 
 def _decay_terms(case: Case) -> Counter[str]:

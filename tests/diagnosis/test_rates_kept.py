@@ -95,3 +95,24 @@ def test_a_right_gradient_is_not_negated_to_suit_its_update():
 def test_the_settings_stay_as_they_are(step, mended):
     [edit] = check(START + step).patch
     assert mended in edit.text
+
+
+def test_a_short_batch_keeps_its_own_length():
+    step = """for i in range(0, 10, m - 4):
+        x = X[i : i + m - 4]; e = x @ w + b - y[i : i + m - 4]; loss = np.mean(e**2)
+        w -= 0.1 * x.T @ e / len(x)
+        b -= 0.1 * e.sum() / 6"""
+    assert [edit.text.split()[0] for edit in check(START + step).patch] == ["b"]
+
+
+def test_a_missing_update_joins_those_of_its_own_layer():
+    report = check(
+        START.replace("for t", "W1, b1, W2, b2 = A, np.zeros(3), w, np.zeros(1)\nfor t")
+        + """h = np.tanh(X @ W1 + b1); e = h @ W2 + b2 - y; d = np.outer(e, W2) * (1 - h**2)
+    dW1, db1, dW2, db2 = X.T @ d, d.sum(0), h.T @ e, e.sum(keepdims=True)
+    if t < 30:
+        W1 -= 0.01 * dW1
+    W2 -= 0.01 * dW2
+    b2 -= 0.01 * db2"""
+    )
+    assert [edit.text.split("\n")[0] for edit in report.patch] == ["        b1 -= 0.01 * db1"]
