@@ -70,9 +70,10 @@ def _keeps_mean(old: Case, new: Case) -> bool:
     if any(now.divisions not in meant or now.products > was.products for was, now in changed):
         return False
     rated = [each for each in _with_rates(old) if each.name in before and old.judgement.verdict == "scaled"]
-    is_model = {each.name: before[each.name].divisions in meant and _is_plain(each, old) for each in rated}
-    followed = [is_model[a.name] for a in rated if any(_is_same(a, b) for b in new.judgement.outcomes)]
-    return any(followed) or not followed or not any(is_model.values())
+    averaged = [each for each in rated if before[each.name].divisions in meant]
+    models = [each for each in averaged if _is_plain(each, old)] or averaged
+    followed = [a in models for a in rated if any(_is_same(a, b) for b in new.judgement.outcomes)]
+    return any(followed) or not followed or not models
 
 
 def _is_plain(outcome: Outcome, case: Case) -> bool:

@@ -127,7 +127,7 @@ def _keeps_penalties(old: Case, new: Case) -> bool:
     before, after = (decays(case.candidate.reading) for case in (old, new))
     keeps_others = objective is not None or len(before[1]) <= sum(map(len, after))
     had, has = _decay_terms(old), _decay_terms(new)
-    return keeps_others and had.keys() <= has.keys() and (not had or has.total() <= had.total())
+    return keeps_others and all(0 < has[name] <= count for name, count in had.items())
 
 
 def _decay_terms(case: Case) -> Counter[str]:
@@ -136,7 +136,7 @@ def _decay_terms(case: Case) -> Counter[str]:
     updates = zip(reading.step.olds, reading.step.news, reading.names.weights)
     names = {old: name for old, new, name in updates if not all(unscaled(arg) is old for arg in new.args)}
     sums = (each for each in reading.step.region.moving if each.function in SUMS and each not in reading.step.forward)
-    scaled = (unscaled(arg) for each in sums for arg in each.args if is_scaling(arg))
+    scaled = (unscaled(arg) for each in sums for arg in each.args if arg not in reading.step.olds)
     return Counter(names[each] for each in scaled if each in names)
 
 

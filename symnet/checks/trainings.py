@@ -60,7 +60,7 @@ def _on_case(case: Case, file: str, reader: Reader[Trace], recheck: Recheck | No
     if case.unapplied and recheck:
         from symnet.diagnosis import applying
 
-        gaps, report.patch = applying(case.unapplied, reading.step.news, reader, recheck)
+        gaps, report.patch = applying(case.unapplied, reading.step, reader, recheck)
         report.findings[:0] = gaps
     if reruns:
         reruns.improve(report)

@@ -13,18 +13,21 @@ from symnet.readers.dialect import Dialect
 from symnet.readers.interface import AnyReader
 from symnet.readers.terms import SourceTerm, Splice, TextSpan, edits_of, patched
 from symnet.report import Edit, Finding
+from symnet.steps.flow import in_order
+from symnet.steps.history import Step
 from symnet.steps.updates import SUMS
 
 _MOST_PROOFS = 2
 
 
 def applying(
-    last_uses: Mapping[Value, Value], news: Sequence[Value], reader: AnyReader, recheck: Callable[[AnyReader], str]
+    last_uses: Mapping[Value, Value], step: Step, reader: AnyReader, recheck: Callable[[AnyReader], str]
 ) -> tuple[list[Finding], list[Edit]]:
-    """`last_uses` has the last value computed from each weight's gradient, and `news` the weights that do move."""
+    """`last_uses` has the last value computed from each weight's gradient."""
+    news = step.news
     sources = news[0].trace.sources
     dialect = reader.dialect(sources)
-    ways = [_ways_to_apply(weight, last_use, news, dialect) for weight, last_use in last_uses.items()]
+    ways = [_ways_to_apply(each, use, [*news, *_frozen_with(each, step)], dialect) for each, use in last_uses.items()]
     loops = [(each,) for each in _whole_loops(news, dialect)]
     for way in [*loops, *islice(zip(*ways), _MOST_PROOFS)]:
         splices = list(dict.fromkeys(way))
@@ -34,6 +37,12 @@ def applying(
                 short_loop = Finding(CAUSES["unapplied-gradient"], site, "unapplied-gradient")
                 return [short_loop] if way in loops else [], edits_of(splices)
     return [], []
+
+
+def _frozen_with(weight: Value, step: Step) -> list[Value]:
+    """The updates that other steps make to this weight's layer."""
+    updates = {each.site: each for each in in_order(step.others) if each.function in SUMS}
+    return [each for each in updates.values() if _layer(each) and _layer(each) == _layer(weight)]
 
 
 def _whole_loops(news: Sequence[Value], dialect: Dialect) -> Iterator[Splice]:

@@ -109,8 +109,8 @@ def test_a_missing_update_joins_those_of_its_own_layer():
     report = check(
         START.replace("for t", "W1, b1, W2, b2 = A, np.zeros(3), w, np.zeros(1)\nfor t")
         + """h = np.tanh(X @ W1 + b1); e = h @ W2 + b2 - y; d = np.outer(e, W2) * (1 - h**2)
-    dW1, db1, dW2, db2 = X.T @ d, d.sum(0), h.T @ e, e.sum(keepdims=True)
-    if t < 30:
+    dW1 = X.T @ d; db1 = d.sum(0); dW2 = h.T @ e; db2 = e.sum(keepdims=True)
+    if t >= 3:
         W1 -= 0.01 * dW1
     W2 -= 0.01 * dW2
     b2 -= 0.01 * db2"""
