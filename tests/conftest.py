@@ -37,3 +37,4 @@ def forked_children(monkeypatch):
 def no_diagnosis(monkeypatch):
     """For tests of the verdict alone, which the search for a patch would only slow down."""
     monkeypatch.setattr("symnet.checks.conclusion._diagnose", lambda *arguments: None)
+    monkeypatch.setattr("symnet.diagnosis.Reruns", lambda *arguments: None)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hunts.programs.trial import run_trial, summary
 
+from symnet import diagnosis
 from symnet.checks import conclusion
 
 
@@ -19,9 +20,8 @@ def main():
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="keep the listed programs here")
     options = parser.parse_args()
     if options.no_fixes:
-        conclusion._diagnose = lambda *args: None  # The forked child inherits this.
-    for slow in ("symnet.diagnosis", "sympy.tensor.tensor"):
-        importlib.import_module(slow)  # Once here, and not in each child.
+        conclusion._diagnose = diagnosis.Reruns = lambda *args: None  # The forked child inherits this.
+    importlib.import_module("sympy.tensor.tensor")  # Once here, and not in each child.
     trials = []
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(options.first, options.last + 1):
