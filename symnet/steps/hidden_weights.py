@@ -69,6 +69,8 @@ def _is_moved(a: Value, b: Value, step: Step, after: Step) -> bool:
         return _drifts(a, b, is_added)
     if is_added and is_carried_from(b, a) and any(depends_on(b, each.output) for each in step.meetings):
         return True  # A bias that the outputs move, and not their errors.
+    if b.function in SUMS and b.args[0] is a and not {*step.olds, *step.news}.isdisjoint(b.args[1].args):
+        return True  # `w -= rate * b`
     return b in after.fed_back if step.meetings else is_carried_from(b, a) and a.shape != () and not _is_zero(a)
 
 

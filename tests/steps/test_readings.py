@@ -114,3 +114,7 @@ def test_a_plain_test_loss_does_not_stand_for_a_weighted_training_loss():
     text = text.replace("for k", "shares, Z, z = rng.random(12), rng.normal(size=(5, 3)), rng.normal(size=5)\nfor k")
     assert check(text).verdict == "proved"
     assert check(text.replace("(shares * (X @ w - y))", "(X @ w - y)")).verdict == "unknown"
+
+
+def test_a_weight_that_is_moved_by_another_weight_is_not_passed_over():
+    assert examined(program("e = X @ w + b - y; w -= 0.1 * b; b -= 0.1 * e.mean()")).verdict == "refuted"
