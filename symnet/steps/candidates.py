@@ -82,10 +82,10 @@ class Candidate:
     def misfits(self) -> tuple[int, int, int]:
         """How many weights do not move down the gradient; along no multiple of it; and so at other sizes."""
         climbing = sum(not descends(ratio) for ratio in self.ratios)
-        return climbing, self.ratios.count(None), self._general_ratios.count(None) + self._lacks_a_domain
+        return climbing, self.ratios.count(None), self._general_ratios.count(None) + self.lacks_a_domain
 
     @cached_property
-    def _lacks_a_domain(self) -> bool:
+    def lacks_a_domain(self) -> bool:
         """The numbers show nothing until a matrix is known to be definite, or `mask` in `mask * -1e9` to be 0 or 1."""
         return all(ratio is not None and math.isnan(ratio) for ratio in self._general_ratios)
 

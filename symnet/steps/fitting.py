@@ -186,12 +186,14 @@ class LossFitter:
         if summed:
             return Fit(summed, self.feeds)
         standards, standard = self._first_fitting(self._standards())
+        standard = None if standard and standard.lacks_a_domain else standard
         stated_losses = [each.objective for each in own if each.objective]
         is_in_doubt = self.unread or standard and all(self._may_be_a_score(each, standard) for each in stated_losses)
         if honest := self._first_fitting(self.unstated)[1] or (standard if is_in_doubt else None):
             stated = self.unread[0] if self.unread else honest.objective or stated_losses[0]
             assert stated
-            return Fit(honest, self.feeds, against_proving=_is_not_shown(honest, stated))
+            doubt = _is_not_shown(honest, stated)
+            return Fit(honest, self.feeds, against_refuting=doubt, against_proving=doubt)
         if self.unread:
             fit = replace(self._nearest([*own, *standards]), unread=self.unread[0])
             reason = "symnet cannot compare the loss that is computed here with the step, which fits no other"

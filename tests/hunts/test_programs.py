@@ -204,3 +204,8 @@ DOUBTED = {
 def test_the_fault_is_doubted_for_its_own_reason(seed, fault, reason, tmp_path):
     trial = run_trial(seed, tmp_path)
     assert trial.program.fault == fault and reason in trial.report.message
+
+
+def test_a_standard_loss_that_has_no_value_stands_in_for_no_other(tmp_path):
+    trial = run_trial(93418, tmp_path)
+    assert not trial.failure and "cross-entropy, but" not in trial.report.message
