@@ -13,9 +13,12 @@ class NameHistory:
     """`of` lists every name that each value has had. A name is known by its text and the function that owns it."""
 
     def __init__(self, bindings: Iterable[Binding], trees: Mapping[tuple[str, int | None], SourceTerm]) -> None:
-        self._functions = {
-            key: [term for term in tree.walk() if term.kind == "function"] for key, tree in trees.items()
-        }
+        self._functions: dict[tuple[str, int | None, int], list[SourceTerm]] = defaultdict(list)
+        for key, tree in trees.items():
+            for function in (term for term in tree.walk() if term.kind == "function"):
+                first, last = map(function.source.line_of, function.span)
+                for line in range(first, last + 1):
+                    self._functions[(*key, line)].append(function)
         self._history: dict[tuple[SourceTerm | None, str], list[Binding]] = defaultdict(list)
         self.of: dict[Value, list[str]] = {}
         owners: dict[tuple[Site | None, str], SourceTerm | None] = {}
@@ -29,7 +32,7 @@ class NameHistory:
 
     def _function_at(self, site: Site) -> SourceTerm | None:
         """The innermost function around a site, or else one on its line."""
-        functions = self._functions.get((site.file, site.cell), [])
+        functions = self._functions.get((site.file, site.cell, site.line), [])
         around = [each for each in functions if each.holds(site)]
         return next(reversed(around or [each for each in functions if each.site.line == site.line]), None)
 

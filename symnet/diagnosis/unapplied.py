@@ -120,12 +120,13 @@ def _copy_of(update: SourceTerm, names: Mapping[str, str], last_use: SourceTerm,
 
 
 def _projection_before(update: SourceTerm, weight: str | None, last_use: SourceTerm) -> SourceTerm | None:
-    """Where `norm = length(W); W /= norm` begins. The missing step belongs before it."""
+    """Where `norm = length(W); W /= norm` begins. The missing step belongs before it, but after a decay."""
     block = update.parent.children if update.parent else []
     between = [each for each in block if each.kind == "assign" and last_use.span < each.span < update.span]
-    first, needed = None, {weight}
+    chain, needed = [], {weight}
     for statement in reversed(between):
         mentioned = {each.text for each in statement.walk()}
         if statement.children[0].text in needed and weight in mentioned:
-            first, needed = statement, needed | mentioned
-    return first
+            chain.append(statement)
+            needed |= mentioned
+    return chain[-1] if any(term.kind == "call" for each in chain for term in each.walk()) else None

@@ -139,14 +139,21 @@ def _is_decayed(reset: SourceTerm, loop: SourceTerm) -> bool:
     return bool(writes(reset) - writes(loop, ["+="])) and not writes(reset).isdisjoint(writes(loop))
 
 
+def _appends(statement: SourceTerm) -> bool:
+    return statement.label == "Expr" and statement.children[0].label == "append"
+
+
 def out_of_order(script: Script) -> Suggestions:
     """`cache.append(h)` after `h` has been overwritten; a weight's update before the last statement that needs it."""
     for block in (each for each in script.dialect.terms if each.kind == "block" and each in script.ran):
-        for first, second in itertools.combinations(block.children, 2):
-            changed = writes(first) & reads(first) & reads(second)
+        ran = list(enumerate(each for each in block.children if each in script.ran or _appends(each)))
+        changing = [(i, each, own) for i, each in ran if (own := writes(each) & reads(each))]
+        later = [(i, each) for i, each in ran if _feeds(script, each) or _appends(each)]
+        for (i, first, own), (j, second) in itertools.product(changing, later):
+            changed = own & reads(second) if i < j else None
             if not changed or script.is_forward(second):
                 continue
-            if second.label == "Expr" and second.children[0].label == "append":
+            if _appends(second):
                 when = f"after line {first.site.line} has changed `{min(changed)}`, and needs the value from before"
                 yield from _move(script, 1.5, [second], first, False, when)
             elif _updates(script, first) and _feeds(script, second) and changed.isdisjoint(writes(second)):

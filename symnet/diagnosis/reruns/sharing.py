@@ -31,6 +31,8 @@ def _parted(script: Script, term: SourceTerm, splices: list[Splice], made: Sourc
 
 def made_once(script: Script) -> Suggestions:
     """`vW = vb = np.zeros(3)`, `[np.zeros(3)] * 2`, or one activation layer at two places of a list."""
+    stores = (each.children for each in script.dialect.terms if each.label == "=")
+    objects = {name.text: made for name, made in stores if made.kind == "call" and made.label[:1].isupper()}
     for term in script.dialect.terms:
         if term.label == "Assign" and script.is_array(term.children[0]):
             *targets, made = term.children
@@ -43,12 +45,10 @@ def made_once(script: Script) -> Suggestions:
                 text = f"[{items[0].text} for _ in range({count.text})]"
                 yield _parted(script, term, replaced([term], text), term)
         elif term.label == "List":
-            yield from _listed_twice(script, term)
+            yield from _listed_twice(script, term, objects)
 
 
-def _listed_twice(script: Script, listed: SourceTerm) -> Suggestions:
-    stores = (each.children for each in script.dialect.terms if each.label == "=")
-    objects = {name.text: made for name, made in stores if made.kind == "call" and made.label[:1].isupper()}
+def _listed_twice(script: Script, listed: SourceTerm, objects: dict[str, SourceTerm]) -> Suggestions:
     texts = [each.text for each in listed.children]
     again = [each for i, each in enumerate(listed.children) if each.text in objects and each.text in texts[:i]]
     if again:
