@@ -137,6 +137,23 @@ def test_a_patch_keeps_the_decay_that_the_fault_hides(planted):
     assert [edit.text.strip() for edit in report.patch] == ["dW += xb.T @ d"]
 
 
+def test_a_missing_update_comes_after_its_weight_has_decayed(planted):
+    text = """import numpy as np
+X, T, W1, W2 = (np.random.randn(*shape) for shape in [(9, 3), (9, 2), (3, 4), (4, 2)])
+for epoch in range(20):
+    H = np.tanh(X @ W1)
+    dW2 = H.T @ (H @ W2 - T)
+    dW1 = X.T @ ((H @ W2 - T) @ W2.T * (1 - H**2))
+    W1 *= 0.999
+    W2 *= 0.999
+    W2 -= 0.01 * dW2
+    W1 -= 0.01 * dW1
+"""
+    report, path = planted(text, "    W2 -= 0.01 * dW2\n", "")
+    write_patch(path, report.patch, path.read_bytes())
+    assert path.read_text() == text
+
+
 def test_momentum_that_never_decays_is_blamed_where_it_is_added_to(planted):
     update = "before = m\n    m = 0.9 * m - rate * dW\n    W += -0.9 * before + 1.9 * m"
     text = SUMS.replace("W -= rate * dW", update).replace("for epoch", "m = np.zeros_like(W)\nfor epoch")
