@@ -7,7 +7,7 @@ import numpy as np
 
 from symnet.errors import Undecided
 from symnet.kernel.graph import functions as f
-from symnet.kernel.graph.operations import Concatenate, Einsum, Slice
+from symnet.kernel.graph.operations import Concatenate, Einsum, Reshape, Slice
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Value
 from symnet.steps.cases import Case
@@ -64,11 +64,15 @@ def _has_memory(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
 def _shares_its_storage(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
     """A weight is a part of an array that is another weight, or an input. The graph would keep the two apart."""
     firsts = [versions[0] for versions in run.versions]
-    wholes = {viewed(first) for first in firsts if is_view(first)}
+    wholes = {viewed(first) for first in firsts if is_view(first) and not _is_copy(first)}
     others = walk([*step.region.inputs, *wholes.intersection(firsts)], step.earlier) if wholes else []
     if shared := next((value for value in others if value in wholes), None):
         return Undecided("a weight is a view of an array that the step also reads in another way", shared.site)
     return None
+
+
+def _is_copy(value: Value) -> bool:
+    return isinstance(value.op, Reshape) and value.dimensions == value.args[0].dimensions and not value.args[0].args
 
 
 def is_cut_by_guess(run: WeightHistory, step: Step, case: Case) -> Undecided | None:

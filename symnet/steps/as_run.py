@@ -23,11 +23,14 @@ from symnet.steps.reading import LiftedStep
 Weights: TypeAlias = list[Array]
 _DISTANCES, _DIRECTIONS = (0.5, 1, 1, 2, 2, 2), 2  # A fault may show only beyond a kink.
 _SHIFT, _TOLERANCE = 1e-5, 1e-7
+_FEW_ENTRIES = 10
 
 
 def descends_as_run(candidate: Candidate, objectives: Sequence[Objective]) -> Undecided | None:
     reading, binding = candidate.reading, [each for each in objectives if each.is_binding]
     if candidate.fits or any(move.dimensions != old.dimensions for _, old, move in reading.admitted.proposal.weights):
+        return None
+    if _has_equal_draws(reading):
         return None
     for objective in binding:
         if _is_one_positive(_ratios(reading, objective)):
@@ -43,6 +46,14 @@ def descends_as_run(candidate: Candidate, objectives: Sequence[Objective]) -> Un
         reason = "the step fits no standard loss, but the numbers agree that it is the gradient of some loss"
         return Undecided(f"{reason}: {ASK}", reading.step.news[0].site)
     return None
+
+
+def _has_equal_draws(reading: LiftedStep) -> bool:
+    """Two small masks may be equal by chance, and then this step's numbers cannot tell one from the other."""
+    origins = reading.step.news[0].trace.origins
+    draws = [value.number() for value in reading.data.values() if origins.get(value) == "random"]
+    small = [(each.shape, each.tobytes()) for each in draws if each.size <= _FEW_ENTRIES]
+    return len(set(small)) < len(small)
 
 
 def _has_stray_term(candidate: Candidate) -> bool:
