@@ -221,11 +221,11 @@ class LossFitter:
             return True
         line = [each for each in self.objectives if each.value.site == objective.value.site]
         read = {version for each in line for version in each.part.versions}
-        is_trial, is_afterwards = (read <= {versions[end] for versions in self.run.versions} for end in (0, -1))
+        is_at_start, is_afterwards = (read <= {versions[end] for versions in self.run.versions} for end in (0, -1))
+        is_in_loop = any(loop.start <= each.value.serial < loop.end for each in line for loop in self.run.trace.loops)
+        is_trial = is_at_start and not is_in_loop and len(self.run.steps) > 1
         is_no_rival = objective.standard in (None, descended.standard) and not objective.has_penalty
-        return (
-            is_trial and len(self.run.steps) > 1 or is_afterwards and is_no_rival
-        ) and not objective.is_called_the_loss
+        return (is_trial or is_afterwards and is_no_rival) and not objective.is_called_the_loss
 
     def _nearest(self, tried: list[Candidate]) -> Fit:
         site = self.step.news[0].site

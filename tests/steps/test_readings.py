@@ -118,3 +118,10 @@ def test_a_plain_test_loss_does_not_stand_for_a_weighted_training_loss():
 
 def test_a_weight_that_is_moved_by_another_weight_is_not_passed_over():
     assert examined(program("e = X @ w + b - y; w -= 0.1 * b; b -= 0.1 * e.mean()")).verdict == "refuted"
+
+
+def test_a_loss_that_the_loop_prints_only_at_its_start_is_binding():
+    printed = "if k % 100 == 0: print(np.sum((X @ w - y) ** 2) / 2 + 0.1 * w @ w)"
+    text = START.replace("for k", "w += 1\nfor k") + f"    {printed}\n    w -= 0.01 * (X.T @ (X @ w - y) + 0.2 * w)"
+    assert check(text).verdict == "proved"
+    assert check(text.replace("0.2 * w", "0.1 * w")).verdict == "refuted"
