@@ -42,7 +42,8 @@ def applying(
 def _frozen_with(weight: Value, step: Step) -> list[Value]:
     """The updates that other steps make to this weight's layer."""
     updates = {each.site: each for each in in_order(step.others) if each.function in SUMS}
-    return [each for each in updates.values() if _layer(each) and _layer(each) == _layer(weight)]
+    layer = _layer(weight)
+    return [each for each in updates.values() if layer and _layer(each) == layer]
 
 
 def _whole_loops(news: Sequence[Value], dialect: Dialect) -> Iterator[Splice]:

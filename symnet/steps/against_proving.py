@@ -13,7 +13,7 @@ from symnet.kernel.trace.record import Value
 from symnet.phrases import quoted
 from symnet.steps.buffers import adds_to_old_outputs, keeps_old_entries
 from symnet.steps.flow import downstream, extent, in_order, is_constant, is_scaling, rates_in, unscaled
-from symnet.steps.history import Step, WeightHistory
+from symnet.steps.history import ENOUGH_STEPS, Step, WeightHistory
 from symnet.steps.later_steps import has_zero_rate, rates_of, stands_still
 from symnet.steps.pairing import (
     overwrites_its_forward_pass,
@@ -28,7 +28,6 @@ from symnet.steps.tails import find_tails
 from symnet.steps.targets import has_bits_for_signs, has_one_target, has_signs_for_bits, overwrites_its_targets
 from symnet.steps.updates import SUMS, Where, is_plain_scalar, is_product, linear_parts, passed_on, viewed
 
-_ENOUGH_STEPS = 3  # To tell what every step does from what the first does.
 _CONVERGED = 1e-2  # Of the first gradient.
 
 
@@ -138,7 +137,7 @@ def _forgets_its_state(run: WeightHistory) -> Undecided | None:
                     return value
         return None
 
-    if len(run.steps) >= _ENOUGH_STEPS and (found := decayed_zeros(run.steps[-1])) and decayed_zeros(run.steps[1]):
+    if len(run.steps) >= ENOUGH_STEPS and (found := decayed_zeros(run.steps[-1])) and decayed_zeros(run.steps[1]):
         return Undecided("this state of the optimiser is zeros in every step: its new value is not kept", found.site)
     return None
 
@@ -164,7 +163,7 @@ def _ignores_its_state(run: WeightHistory) -> Undecided | None:
 def _stands_still(run: WeightHistory) -> Undecided | None:
     """`rate = 1 // (1 + epoch)`, or a network that starts from zeros and stays there."""
     first, *later = run.steps
-    if len(later) < _ENOUGH_STEPS or not all(map(stands_still, later)):
+    if len(later) < ENOUGH_STEPS or not all(map(stands_still, later)):
         return None
     if stands_still(first):
         return Undecided("no weight moves in any step that symnet followed", first.news[0].site)
@@ -176,7 +175,7 @@ def _stands_still(run: WeightHistory) -> Undecided | None:
 def _stays_at_zero(run: WeightHistory) -> Undecided | None:
     """Layers that all start as zeros hand no error down, so that only the last bias learns."""
     for first, *later in run.versions:
-        is_matrix = len(extent(first)) > 1 and len(later) > _ENOUGH_STEPS
+        is_matrix = len(extent(first)) > 1 and len(later) > ENOUGH_STEPS
         if is_matrix and is_constant(first) and not any(each.number().any() for each in (first, *later)):
             return Undecided("this weight starts as zeros, and no step that symnet followed moves it", first.site)
     return None

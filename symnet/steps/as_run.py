@@ -69,21 +69,27 @@ def _is_one_positive(ratios: Iterator[float]) -> bool:
 
 def _ratios(reading: LiftedStep, objective: Objective) -> Iterator[float]:
     """Of the move to the loss's slope, at random weights and in random directions."""
-    part = objective.part
+    part, move = objective.part, _move_of(reading)
 
     def loss(weights: Weights) -> float:
         return float(replay([objective.value], {v: weights[i] for v, i in part.versions.items()}, part.reads)[0].item())
 
     for weights, *directions in _trials(reading):
+        moves = move(weights)
         for direction in directions:
             slope = _slope(loss, weights, direction)
-            yield _move_along(reading, direction)(weights) / slope if slope else math.nan
+            yield _along(direction, moves) / slope if slope else math.nan
 
 
 def _is_a_gradient(reading: LiftedStep) -> bool:
     """Then its Jacobian J is symmetric: u . J v = v . J u."""
+    move = _move_of(reading)
+
+    def product(weights: Weights, left: Weights, right: Weights) -> float:
+        return _slope(lambda at: _along(left, move(at)), weights, right)
+
     for weights, u, v in _trials(reading):
-        forth, back = _slope(_move_along(reading, u), weights, v), _slope(_move_along(reading, v), weights, u)
+        forth, back = product(weights, u, v), product(weights, v, u)
         if not forth or not math.isclose(forth, back, rel_tol=10 * _TOLERANCE):
             return False
     return True
@@ -97,12 +103,16 @@ def _trials(reading: LiftedStep) -> Iterator[list[Weights]]:
         yield [[as_floats(old) + rng.uniform(-distance, distance, old.dimensions) for old in olds], *directions]
 
 
-def _move_along(reading: LiftedStep, direction: Weights) -> Callable[[Weights], float]:
+def _move_of(reading: LiftedStep) -> Callable[[Weights], Weights]:
     """The move from rest, or what an adaptive optimiser is fed."""
     step, moves = reading.step, reading.admitted.proposal.moves
     changed = step.region_of(moves).reads
     at_rest = {state: np.zeros(state.dimensions) for state in reading.optimiser.resting}
-    return lambda weights: sum(map(np.vdot, replay(moves, at_rest | dict(zip(step.olds, weights)), changed), direction))
+    return lambda weights: replay(moves, at_rest | dict(zip(step.olds, weights)), changed)
+
+
+def _along(direction: Weights, moves: Weights) -> float:
+    return sum(map(np.vdot, moves, direction))
 
 
 def _slope(function: Callable[[Weights], float], weights: Weights, direction: Weights) -> float:

@@ -8,10 +8,8 @@ from symnet.errors import Undecided
 from symnet.kernel.graph.values import Array
 from symnet.kernel.trace.record import Value
 from symnet.steps.flow import depends_on, is_constant, rearranged
-from symnet.steps.history import Step, WeightHistory
+from symnet.steps.history import ENOUGH_STEPS, Step, WeightHistory
 from symnet.steps.updates import SUMS
-
-_ENOUGH_STEPS = 3
 
 
 def adds_to_old_outputs(run: WeightHistory) -> Undecided | None:
@@ -30,7 +28,7 @@ def keeps_old_entries(run: WeightHistory) -> Undecided | None:
     for side in (_targets, _inputs):
         pairs = itertools.pairwise(map(side, run.steps))
         growing = list(itertools.takewhile(lambda pair: _is_kept(*pair), pairs))
-        if len(growing) >= _ENOUGH_STEPS - 1:
+        if len(growing) >= ENOUGH_STEPS - 1:
             for before, after in (pair for pair in growing if any(_entries(each).any() for each in pair[0])):
                 if grown := next((b for a, b in zip(before, after) if _entries(b).sum() > _entries(a).sum()), None):
                     return Undecided("this array is never cleared, so it keeps earlier examples' entries", grown.site)

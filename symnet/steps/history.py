@@ -9,6 +9,8 @@ from symnet.steps.flow import Originals, Region, downstream, region, unscaled
 from symnet.steps.outputs import OutputAndTarget, find_meetings, forward_pass
 from symnet.steps.updates import SUMS, Where
 
+ENOUGH_STEPS = 3  # To tell what every step does from what the first does.
+
 
 @dataclass(eq=False)
 class Step:

@@ -71,7 +71,7 @@ def _names(script: Script, twins: list[SourceTerm]) -> Suggestions:
         return
     for name in (each for each in script.names.visible(term) if "[" not in each):
         history = script.names.history(name, term)
-        held, is_unread = history[-1].value, name not in script.readers
+        held, is_unread = history[-1].value, name not in script.read_names
         is_setting = not held.shape and held not in script.step.earlier  # Another would change the training.
         if held is own or is_setting or term.statement.holds(history[0].site):
             continue
@@ -148,8 +148,7 @@ def swapped_results(script: Script) -> Suggestions:
 
 def drawn_again(script: Script) -> Suggestions:
     """`dh * dropout_mask(shape)`, after `mask = dropout_mask(shape)`."""
-    stores = (each.children for each in script.dialect.terms if each.label == "=")
-    names = {made.text: name.text for name, made in stores if made.kind == "call" and made in script.forward}
+    names = {made.text: name.text for name, made in script.stores if made.kind == "call" and made in script.forward}
     for term in (each for statement in script.suspects for each in statement.walk()):
         if term.text in names and not script.is_forward(term):
             yield Suggestion(1, term, replaced([term], names[term.text]), "unshared-input", "formula")

@@ -156,7 +156,7 @@ def out_of_order(script: Script) -> Suggestions:
             if _appends(second):
                 when = f"after line {first.site.line} has changed `{min(changed)}`, and needs the value from before"
                 yield from _move(script, 1.5, [second], first, False, when)
-            elif _updates(script, first) and _feeds(script, second) and changed.isdisjoint(writes(second)):
+            elif _updates(script, first) and changed.isdisjoint(writes(second)):
                 when = f"too soon: line {second.site.line} needs `{min(changed)}` as it was before the update"
                 yield from _move(script, 1.1, [first], second, True, when)
 

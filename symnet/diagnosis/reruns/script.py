@@ -1,7 +1,6 @@
 """A program's text, with the part that each piece of it played in the faulty step."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -99,13 +98,14 @@ class Script:
         return any(each.value in self.step.olds or each.value in self.step.news for each in history)
 
     @cached_property
-    def readers(self) -> dict[str, list[SourceTerm]]:
-        found = defaultdict(list)
-        for term in self.dialect.terms:
-            is_target = term.parent and term.parent.label == "=" and term.parent.children[0] is term
-            if term.kind == "name" and not is_target:
-                found[term.text].append(term)
-        return dict(found)
+    def stores(self) -> list[list[SourceTerm]]:
+        """The target and the value of each plain assignment."""
+        return [each.children for each in self.dialect.terms if each.label == "="]
+
+    @cached_property
+    def read_names(self) -> set[str]:
+        targets = {each[0] for each in self.stores}
+        return {each.text for each in self.dialect.terms if each.kind == "name" and each not in targets}
 
     @cached_property
     def functions(self) -> dict[str, SourceTerm]:

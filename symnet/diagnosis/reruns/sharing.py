@@ -31,8 +31,7 @@ def _parted(script: Script, term: SourceTerm, splices: list[Splice], made: Sourc
 
 def made_once(script: Script) -> Suggestions:
     """`vW = vb = np.zeros(3)`, `[np.zeros(3)] * 2`, or one activation layer at two places of a list."""
-    stores = (each.children for each in script.dialect.terms if each.label == "=")
-    objects = {name.text: made for name, made in stores if made.kind == "call" and made.label[:1].isupper()}
+    objects = {name.text: made for name, made in script.stores if made.kind == "call" and made.label[:1].isupper()}
     for term in script.dialect.terms:
         if term.label == "Assign" and script.is_array(term.children[0]):
             *targets, made = term.children
