@@ -53,6 +53,18 @@ def test_imports_point_one_way():
     assert upward == set()
 
 
+def test_imports_within_steps_point_one_way():
+    layers = re.findall(r"\w+", ast.get_docstring(ast.parse(MODULES["symnet.steps"].read_bytes())).split("\n\n")[1])
+    upward = {
+        (name, module)
+        for name, path in MODULES.items()
+        for module, _ in imports_in(path)
+        if name.startswith("symnet.steps.") and module.startswith("symnet.steps.")
+        if layers.index(module.split(".")[2]) > layers.index(name.split(".")[2])
+    }
+    assert upward == set()
+
+
 def imported_modules(path):
     return (f"{module}.{name}" if f"{module}.{name}" in MODULES else module for module, name in imports_in(path))
 

@@ -12,8 +12,8 @@ from symnet.kernel.graph.operations import Einsum
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Value
 from symnet.search import Outcome
-from symnet.steps.cases import Case
 from symnet.steps.flow import SCALINGS, Region
+from symnet.steps.loss.cases import Case
 from symnet.steps.propose import Examination
 from symnet.steps.updates import Where, is_view
 

@@ -13,10 +13,10 @@ from symnet.kernel.optimisers import DESCENT
 from symnet.kernel.trace.record import Value
 from symnet.readers.terms import Source
 from symnet.report.data import MOST_SERIOUS_FIRST, Edit
-from symnet.steps.cases import Case
-from symnet.steps.decay import decays
 from symnet.steps.flow import is_scaling, unscaled
-from symnet.steps.later_steps import rates_of
+from symnet.steps.lifting.decay import decays
+from symnet.steps.lifting.later_steps import rates_of
+from symnet.steps.loss.cases import Case
 from symnet.steps.propose import Examination
 from symnet.steps.updates import SUMS, Where
 

@@ -12,8 +12,8 @@ from symnet.phrases import in_words, quoted
 from symnet.readers.interface import AnyReader, Reader
 from symnet.report import Finding, ParameterReport, Report
 from symnet.search.results import SEVERITY
-from symnet.steps.cases import Case
-from symnet.steps.never_moves import NeverMoves
+from symnet.steps.doubts.never_moves import NeverMoves
+from symnet.steps.loss.cases import Case
 from symnet.steps.propose import Examination
 
 Recheck = Callable[[AnyReader], str]

@@ -5,8 +5,8 @@ import itertools
 from symnet.diagnosis.causes import CAUSES
 from symnet.kernel.graph.tensor import walk
 from symnet.report import Finding
-from symnet.steps.history import Step
-from symnet.steps.later_steps import rates_of
+from symnet.steps.finding.history import Step
+from symnet.steps.lifting.later_steps import rates_of
 from symnet.steps.updates import Where
 
 

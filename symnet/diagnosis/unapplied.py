@@ -13,8 +13,8 @@ from symnet.readers.dialect import Dialect
 from symnet.readers.interface import AnyReader
 from symnet.readers.terms import SourceTerm, Splice, TextSpan, edits_of, patched
 from symnet.report import Edit, Finding
+from symnet.steps.finding.history import Step
 from symnet.steps.flow import in_order
-from symnet.steps.history import Step
 from symnet.steps.updates import SUMS
 
 _MOST_PROOFS = 2

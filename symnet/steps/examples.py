@@ -14,10 +14,10 @@ from symnet.kernel.graph.tensor import walk
 from symnet.kernel.graph.values import Array
 from symnet.kernel.trace.lift import lift
 from symnet.kernel.trace.record import Value
+from symnet.steps.finding.history import Step, WeightHistory
+from symnet.steps.finding.names import INDEX
 from symnet.steps.flow import as_floats, downstream, is_alike, labels_in, replay, side_by_side, signature
-from symnet.steps.history import Step, WeightHistory
-from symnet.steps.names import INDEX
-from symnet.steps.reading import LiftedStep
+from symnet.steps.lifting.reading import LiftedStep
 from symnet.steps.training import Examples
 
 _NOT_FOUND = "symnet cannot find the table from which `{}` is taken"

@@ -8,10 +8,10 @@ from symnet.errors import Undecided
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.graph.values import Point
 from symnet.search import measure_ratios
-from symnet.steps.cases import Case
 from symnet.steps.examples import find_examples
+from symnet.steps.finding.history import Step, WeightHistory
 from symnet.steps.flow import as_floats
-from symnet.steps.history import Step, WeightHistory
+from symnet.steps.loss.cases import Case
 from symnet.steps.training import Training
 
 _LARGE = 10_000

@@ -16,27 +16,27 @@ from symnet.kernel.trace.record import Trace
 from symnet.losses import loss_named
 from symnet.phrases import quoted
 from symnet.search.results import SEVERITY
-from symnet.steps.against_proving import doubts_about
-from symnet.steps.against_refuting import excuse_for, is_cut_by_guess
-from symnet.steps.around_update import Leniency
-from symnet.steps.as_run import descends_as_run
-from symnet.steps.cases import Case
-from symnet.steps.decay import wiping_decay
-from symnet.steps.fitting import LossFitter
-from symnet.steps.history import Step, WeightHistory
-from symnet.steps.later_steps import has_zero_rate, require_whole, stands_still, steering
-from symnet.steps.names import Names
-from symnet.steps.never_moves import NeverMoves, never_moves
-from symnet.steps.objectives import Objectives
-from symnet.steps.optimisers import Optimisers
-from symnet.steps.other_losses import unlike_descent
-from symnet.steps.same_examples import has_same_targets, is_attached
-from symnet.steps.same_pairs import other_examples
-from symnet.steps.targets import skips_its_activation
+from symnet.steps.doubts.against_proving import doubts_about
+from symnet.steps.doubts.against_refuting import excuse_for, is_cut_by_guess
+from symnet.steps.doubts.as_run import descends_as_run
+from symnet.steps.doubts.never_moves import NeverMoves, never_moves
+from symnet.steps.doubts.same_pairs import other_examples
+from symnet.steps.doubts.targets import skips_its_activation
+from symnet.steps.doubts.unjudged import unjudged_training
+from symnet.steps.doubts.untrained import find_unapplied, find_untrained, require_followed, unfollowed_in
+from symnet.steps.finding.history import Step, WeightHistory
+from symnet.steps.finding.names import Names
+from symnet.steps.finding.trainings import Trainings, find_trainings
+from symnet.steps.lifting.decay import wiping_decay
+from symnet.steps.lifting.later_steps import has_zero_rate, require_whole, stands_still, steering
+from symnet.steps.loss.cases import Case
+from symnet.steps.loss.fitting import LossFitter
+from symnet.steps.loss.objectives import Objectives
+from symnet.steps.loss.other_losses import unlike_descent
+from symnet.steps.loss.same_examples import has_same_targets, is_attached
+from symnet.steps.optimiser.around_update import Leniency
+from symnet.steps.optimiser.optimisers import Optimisers
 from symnet.steps.training import Training
-from symnet.steps.trainings import Trainings, find_trainings
-from symnet.steps.unjudged import unjudged_training
-from symnet.steps.untrained import find_unapplied, find_untrained, require_followed, unfollowed_in
 
 _MOST_DOUBTS = 3
 

@@ -11,7 +11,7 @@ from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Value
 from symnet.readers.dialect import Dialect
 from symnet.readers.terms import SourceTerm, Splice, root_name
-from symnet.steps.cases import Case
+from symnet.steps.loss.cases import Case
 
 EVIDENT = 0.5  # The cost of an edit whose evidence outweighs any patch that the numbers have found.
 

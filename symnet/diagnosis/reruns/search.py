@@ -15,7 +15,7 @@ from symnet.readers.interface import AnyReader
 from symnet.readers.terms import edits_of, patched
 from symnet.report import Finding, Report
 from symnet.report.data import FIXED_SIZE
-from symnet.steps.cases import Case
+from symnet.steps.loss.cases import Case
 
 _FAILED_RUN = 0.25  # Of a check.
 _UNPATCHABLE = ("skipped-layer", "overwritten-cache", "stale-value", "broken-clip")

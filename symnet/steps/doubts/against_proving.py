@@ -1,0 +1,271 @@
+"""Signs that a step, though it descends its loss, is not the training that its author meant. Each gives `unknown`."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from symnet.errors import Undecided
+from symnet.kernel.graph import functions as f
+from symnet.kernel.graph.operations import Einsum
+from symnet.kernel.graph.tensor import walk
+from symnet.kernel.trace.record import Value
+from symnet.phrases import quoted
+from symnet.steps.doubts.buffers import adds_to_old_outputs, keeps_old_entries
+from symnet.steps.doubts.pairing import (
+    overwrites_its_forward_pass,
+    pairs_anew,
+    picks_apart,
+    shuffles_a_list_apart,
+    shuffles_apart,
+    swaps_a_side,
+)
+from symnet.steps.doubts.targets import has_bits_for_signs, has_one_target, has_signs_for_bits, overwrites_its_targets
+from symnet.steps.finding.history import ENOUGH_STEPS, Step, WeightHistory, first_inputs, tables_of
+from symnet.steps.finding.tails import find_tails
+from symnet.steps.flow import downstream, extent, in_order, is_constant, is_scaling, rates_in, unscaled
+from symnet.steps.lifting.later_steps import has_zero_rate, rates_of, stands_still
+from symnet.steps.updates import SUMS, Where, is_plain_scalar, is_product, linear_parts, passed_on, viewed
+
+_CONVERGED = 1e-2  # Of the first gradient.
+
+
+def doubts_about(run: WeightHistory) -> Iterator[Undecided]:
+    return (doubt for sign in _SIGNS if (doubt := sign(run)))
+
+
+def _is_never_read(run: WeightHistory) -> Undecided | None:
+    """`b -= rate * db`, where the forward pass is `X @ W`."""
+    step = run.steps[0]
+    rates = {abs(float(rate.number())) for rate in rates_of(step)} - {0, 1, 2, 0.5}
+    if not any(old.shape for old in step.olds):  # Among scalars, a rate is what all the updates share.
+        rates = rates.intersection(*(rates_in(new.args[-1]) for new in step.news))
+    unused = downstream(step.errors, run.trace.values).difference(walk(each[-1] for each in run.versions), step.others)
+
+    for value in in_order(unused):
+        old = value.args[0]
+        is_update = value.function in SUMS and old.name and old.name == value.name and old not in step.earlier
+        if is_update and (rates & rates_in(value.args[1]) if rates else _sums_a_delta(value.args[1], step)):
+            reason = (
+                f"each step changes `{value.name}` as it would a weight, but the next forward pass does not read it"
+            )
+            return Undecided(reason, value.site)
+    return None
+
+
+def _trains_in_one_pass(run: WeightHistory) -> Undecided | None:
+    """A `return` that is indented into the loop, a reversed test for `break`, or a generator that is used up."""
+    for loop in run.trace.first_passes:
+        older = [versions for versions in run.versions if versions[0].serial < loop.start]
+        holds = [loop.start <= version.serial < loop.end for versions in older for version in versions[1:]]
+        # A loop of unknown length may have had a single batch to offer.
+        if any(holds) and (all(holds) or loop.is_last and loop.length):
+            how = "is left in its first pass" if loop.is_last else "takes no step after its first pass"
+            return Undecided(f"this training loop {how}", loop.site)
+    return None
+
+
+def _updates_after_its_loop(run: WeightHistory) -> Undecided | None:
+    """One weight's update has lost its indentation, and so applies only the last of its gradients."""
+    for updates in (in_order(step.news) for step in run.steps):
+        if any(loop.start <= updates[0].serial < loop.end <= updates[-1].serial for loop in run.trace.loops):
+            return Undecided("this update is outside the loop that trains the other weights", updates[-1].site)
+    return None
+
+
+def _sums_a_delta(change: Value, step: Step) -> bool:
+    """`b += delta.sum(0)`, in a program that has no rate."""
+    total = viewed(change)
+    is_sum = isinstance(total.op, Einsum) and len(total.args) == 1
+    return is_sum and total.args[0] in step.region.reads and total.args[0] not in (*step.errors, *step.forward)
+
+
+def _broadcasts_its_error(run: WeightHistory) -> Undecided | None:
+    """`prediction - y`, for a column of predictions and a flat `y`, compares each example with every target."""
+    part = run.steps[0].region
+    for value in (each for each in part.moving if each.function is f.SUBTRACT and each.ndim == 2):
+        count, sides = value.dimensions[0], sorted((arg.dimensions for arg in value.args), key=len)
+        has_data = any(arg not in part.reads and not is_constant(arg) for arg in value.args)
+        if has_data and count > 1 and sides == [(count,), (count, 1)]:
+            return Undecided(
+                f"a column and a flat array broadcast here, so the error is {count} by {count}", value.site
+            )
+    return None
+
+
+def _drops_gradients(run: WeightHistory) -> Undecided | None:
+    """`total = gradient` for `total += gradient`, or an update that is outside the loop over batches."""
+    step, last = run.steps[0], run.steps[-1]
+    if step is last:  # `zip(weights, gradients)`, where `weights` is an iterator that the first step has used up.
+        found = [_dropped_again(step, step.news, run.trace.values[step.news[0].serial :])]
+    else:  # A gradient check drops many too, but only before the first step.
+        found = [_dropped_again(each, each.olds, _during(each)) for each in (run.steps[1], last)]
+    reason = "this is computed for several examples or batches, and only some of the results reach the weights"
+    return Undecided(reason, found[0].site) if found[0] and found[-1] else None
+
+
+def _during(step: Step) -> list[Value]:
+    return step.olds[0].trace.values[max(old.serial for old in step.olds) : max(new.serial for new in step.news)]
+
+
+def _dropped_again(step: Step, weights: list[Value], among: list[Value]) -> Value | None:
+    """A product of the backward pass that its line computes more often, from the same table, to no effect."""
+    backward = downstream(step.errors, step.region.moving)
+    products = (value for value in step.region.moving if value in backward and is_product(value))
+    used = {(value.site, value.function) for value in products if not is_scaling(value)}
+    current, tables = downstream(weights, among), tables_of(first_inputs(step.region), step)
+    if weights is step.olds:  # A used error has unused results too: for a frozen layer, or for the inputs.
+        current -= downstream((each.error for each in step.meetings), among)
+    dropped: dict[object, list[Value]] = defaultdict(list)
+    for each in among:
+        if each in current and each not in step.region.reads and (each.site, each.function) in used:
+            dropped[each.site, each.function].append(each)
+    return next((first for first, *again in dropped.values() if again and tables & tables_of([first], step)), None)
+
+
+def _forgets_its_state(run: WeightHistory) -> Undecided | None:
+    """`for w, g, v in zip(...): v = 0.9 * v - rate * g` rebinds `v`, so that the velocity stays at zero."""
+
+    def decayed_zeros(step: Step) -> Value | None:
+        operands = ((user, arg) for tail in find_tails(step, step.news) for user in tail for arg in user.args)
+        for user, value in (pair for pair in operands if pair[1].function is f.MULTIPLY):
+            for state, share in (value.args, value.args[::-1]):
+                is_state = is_constant(state) or is_plain_scalar(state) and state.name and user.function in SUMS
+                is_share = is_plain_scalar(share) and share not in step.earlier and 0 < share.number() < 1
+                if is_state and is_share and not state.number().any() and state not in step.forward:
+                    return value
+        return None
+
+    if len(run.steps) >= ENOUGH_STEPS and (found := decayed_zeros(run.steps[-1])) and decayed_zeros(run.steps[1]):
+        return Undecided("this state of the optimiser is zeros in every step: its new value is not kept", found.site)
+    return None
+
+
+def _ignores_its_state(run: WeightHistory) -> Undecided | None:
+    """`v = 0.9 * v + g`, and then `w -= rate * g`."""
+    last = run.steps[-1]
+    if not (step := last.previous) or not step.previous:
+        return None
+    start = min(old.serial for old in step.olds)
+    used = set(walk(last.news, Where(lambda value: value.serial < start)))  # Lion's state serves the next step.
+    shapes, gradients = {extent(old) for old in step.olds}, downstream(step.errors, step.region.moving)
+    unused = (each for each in _during(step) if each.function in SUMS and each not in used)
+    for value in (each for each in unused if each.name and extent(each) in shapes):
+        for kept, fed in (value.args, value.args[::-1]):
+            state = unscaled(kept) if kept.shape else next((arg for arg in kept.args if arg.site == value.site), kept)
+            is_decayed = kept.function is f.MULTIPLY and (state.site, state.function) == (value.site, value.function)
+            if is_decayed and state not in step.others and not gradients.isdisjoint([fed, *fed.args]):
+                return Undecided(f"`{value.name}` is kept like an optimiser's state, but moves no weight", value.site)
+    return None
+
+
+def _stands_still(run: WeightHistory) -> Undecided | None:
+    """`rate = 1 // (1 + epoch)`, or a network that starts from zeros and stays there."""
+    first, *later = run.steps
+    if len(later) < ENOUGH_STEPS or not all(map(stands_still, later)):
+        return None
+    if stands_still(first):
+        return Undecided("no weight moves in any step that symnet followed", first.news[0].site)
+    if all(map(has_zero_rate, later)):
+        return Undecided("the rate is 0 in every step but the first", later[0].news[0].site)
+    return None
+
+
+def _stays_at_zero(run: WeightHistory) -> Undecided | None:
+    """Layers that all start as zeros hand no error down, so that only the last bias learns."""
+    for first, *later in run.versions:
+        is_matrix = len(extent(first)) > 1 and len(later) > ENOUGH_STEPS
+        if is_matrix and is_constant(first) and not any(each.number().any() for each in (first, *later)):
+            return Undecided("this weight starts as zeros, and no step that symnet followed moves it", first.site)
+    return None
+
+
+def _reads_an_average(run: WeightHistory) -> Undecided | None:
+    """The forward pass reads `average = 0.9 * average + 0.1 * w`, and the update changes `w`."""
+    step, versions = run.steps[-1], {version for each in run.versions for version in each}
+    mixtures = set(versions)
+    for value in run.trace.values[: step.news[0].serial]:
+        parts = [part for part, _ in linear_parts(value) if part in step.earlier] if value in step.earlier else []
+        if parts and mixtures.issuperset(parts):
+            mixtures.add(value)
+    blends = mixtures - versions
+    for value in in_order(blends & step.forward):
+        if any(arg in blends and arg not in step.region.reads for arg in value.args):
+            return Undecided("the forward pass reads a blend of a weight's versions, and not the weight", value.site)
+    return None
+
+
+def _moves_twice(run: WeightHistory) -> Undecided | None:
+    """The line that updates a weight has run once more, with a change that this weight had no part in."""
+    for old, new in (pair for step in run.steps for pair in zip(step.olds, step.news) if extent(pair[0])):
+        lines = [each.site for each in _additions(old, new)]
+        if twice := next((line for line in lines if lines.count(line) > 1), None):
+            return Undecided("in some steps, this update applies a gradient that is stale", twice)
+    return None
+
+
+def _additions(old: Value, new: Value) -> list[Value]:
+    """The sums that take a weight to its next version."""
+    found = []
+    while new.serial > old.serial and (kept := passed_on(new)):
+        if new.function in SUMS and new.site and new.dimensions == old.dimensions:
+            found.append(new)
+        new = kept[0]
+    return found
+
+
+def _is_made_once_for_two(run: WeightHistory) -> Undecided | None:
+    """`b1 = b2 = np.zeros(2)`, and both are changed in place. Weights that are tied on purpose are tied later."""
+    step = run.steps[0]
+    for old, new in zip(step.olds, step.news):
+        if sum(bool(each.name) for each in _additions(old, new)) > 1 and old.site:
+            lines = (each for each in run.trace.bindings if each.value is old)
+            names = list(dict.fromkeys(each.name for each in lines if each.site and each.site[:2] == old.site[:2]))
+            if len(names) > 1 and is_constant(old):
+                return Undecided(f"{quoted(names[:2])} are one array, which is updated for both", old.site)
+    return None
+
+
+def _stalls(run: WeightHistory) -> Undecided | None:
+    """The update is indented under a test, such as a clip's, that fails from some step on."""
+    first, last = run.steps[0], run.steps[-1]
+    spans = [(step, step.olds, _during(step)) for step in run.steps[1:]]
+    spans.append((last, last.news, run.trace.values[max(new.serial for new in last.news) :]))
+    for step, weights, among in (span for span in spans if len(span[2]) > 2 * len(spans[0][2])):
+        if dropped := _dropped_again(step, weights, among):
+            before, again = (
+                [v.number() for v in side if v.site == dropped.site] for side in (first.region.moving, among)
+            )
+            is_repeated = sum(np.array_equal(each, dropped.number()) for each in again) > 2
+            if is_repeated and before and abs(dropped.number()).max() > _CONVERGED * abs(before[-1]).max():
+                return Undecided("later passes compute this gradient again and again, with no update", dropped.site)
+    return None
+
+
+_SIGNS: list[Callable[[WeightHistory], Undecided | None]] = [
+    _is_never_read,
+    _trains_in_one_pass,
+    _updates_after_its_loop,
+    _reads_an_average,
+    _broadcasts_its_error,
+    _drops_gradients,
+    _forgets_its_state,
+    _ignores_its_state,
+    _stands_still,
+    _stays_at_zero,
+    _moves_twice,
+    _is_made_once_for_two,
+    _stalls,
+    has_signs_for_bits,
+    has_bits_for_signs,
+    overwrites_its_targets,
+    adds_to_old_outputs,
+    keeps_old_entries,
+    shuffles_apart,
+    shuffles_a_list_apart,
+    picks_apart,
+    swaps_a_side,
+    pairs_anew,
+    overwrites_its_forward_pass,
+    has_one_target,
+]

@@ -1,0 +1,144 @@
+"""Training that belongs to none of the trainings that were found, and so would pass unjudged beside them."""
+
+import itertools
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from symnet.errors import Undecided
+from symnet.kernel.graph import functions as f
+from symnet.kernel.graph.operations import Einsum
+from symnet.kernel.graph.tensor import walk
+from symnet.kernel.trace.record import Value
+from symnet.steps.finding.history import Step, WeightHistory, first_inputs, tables_of
+from symnet.steps.finding.no_step import is_forward_pass, runs_idly
+from symnet.steps.finding.weights import is_bias
+from symnet.steps.flow import downstream, extent, is_constant
+from symnet.steps.lifting.later_steps import rates_of
+from symnet.steps.updates import SUMS, UpdateChain, is_product
+
+
+def unjudged_training(trainings: Sequence[Sequence[WeightHistory]], chains: Sequence[UpdateChain]) -> Undecided | None:
+    """`chains` are all that the trace has."""
+    values = trainings[0][0].trace.values
+    versions = {value for histories in trainings for run in histories for each in run.versions for value in each}
+    touched = downstream(versions, values)
+    judged = touched.union(walk(versions))
+    rest = [value for value in values if value not in judged]
+    return (
+        next(filter(None, (_starts_from_an_error(histories[0], chains) for histories in trainings)), None)
+        or _goes_on(versions, values)
+        or _starts_and_is_lost([chain for chain in chains if chain.updates[0] not in judged])
+        or _follows_another(versions, touched, values)
+        or _moves_nothing(rest)
+        or next(filter(None, map(_resets_one_weight, trainings)), None)
+        or _starts_anew_each_epoch([histories[0] for histories in trainings])
+    )
+
+
+def _starts_from_an_error(run: WeightHistory, chains: Sequence[UpdateChain]) -> Undecided | None:
+    """After `v = 0.9 * v + g` and `w = -rate * v`, it is `v` that looks like a weight, from the second step on."""
+    step, starts = run.steps[0], {chain.olds[0] for chain in chains}
+    lines = {each.error.site for each in step.meetings} - {None}
+    for first in (versions[0] for versions in run.versions if versions[0] in starts):
+        if any(value.site in lines and value not in step.others for value in walk([first], step.others)):
+            reason = "the later steps read this in the place of a weight: is one replaced by its change, as by `=-`?"
+            return Undecided(reason, first.site)
+    return None
+
+
+def _goes_on(versions: Collection[Value], values: Sequence[Value]) -> Undecided | None:
+    """The line that made a weight's last known version changes it again."""
+    for value in values:
+        if value.function in SUMS and value not in versions:
+            old = value.args[0]
+            if old in versions and old.site == value.site and old.function is value.function and value.name:
+                return _lost(value, value)
+    return None
+
+
+def _starts_and_is_lost(chains: Sequence[UpdateChain]) -> Undecided | None:
+    """With a cached forward pass, only the first update is computed from the weight that it changes."""
+    for chain in chains:
+        old = chain.olds[0]
+        is_trained = chain.looks_trained() or len(chain.updates) > 1 and is_bias(chain)
+        if (extent(old) or old.name) and is_trained and not is_forward_pass(chain):
+            return _lost(old, chain.updates[0])
+    return None
+
+
+def _follows_another(versions: Collection[Value], touched: set[Value], values: Sequence[Value]) -> Undecided | None:
+    """A second network, copied from the first, whose forward pass still reads the first one's weights."""
+    shapes, feeding = {each.dimensions for each in versions if extent(each)}, set(walk(versions))
+    unused = (each for each in values if each in touched and each not in feeding)
+    products = [each for each in unused if isinstance(each.op, Einsum) and is_product(each)]
+    moved = downstream((each for each in products if each.dimensions in shapes), values)
+    for value in (each for each in values if each in moved and each.function in SUMS and each.dimensions in shapes):
+        old = value.args[0]
+        is_repeated = old in moved and old.site == value.site and value.name and value.name == old.name
+        if is_repeated and _starts_as_a_weight(old, touched):
+            reason = f"`{value.name}` is trained here by the gradient of other weights than its own"
+            return Undecided(reason, value.site)
+    return None
+
+
+def _starts_as_a_weight(version: Value, touched: set[Value]) -> bool:
+    """A sum of gradients starts as zeros, and is added to."""
+    start = version
+    while start in touched and start.function in SUMS:
+        start = start.args[0]
+    return version.function is f.SUBTRACT or not is_constant(start) and start not in touched
+
+
+def _lost(weight: Value, update: Value) -> Undecided:
+    name = f"`{weight.name}`" if weight.name else "a weight"
+    reason = f"{name} is trained here, but symnet cannot follow its steps: does each run a new forward pass?"
+    return Undecided(reason, update.site)
+
+
+def _moves_nothing(values: Sequence[Value]) -> Undecided | None:
+    if product := runs_idly(values):
+        reason = "both passes of another network keep running here, but no step adds to its weights"
+        return Undecided(reason, product.site)
+    return None
+
+
+def _starts_anew_each_epoch(runs: Sequence[WeightHistory]) -> Undecided | None:
+    """Weights that are made inside the loop over epochs look like many trainings, each of one pass over the batches."""
+    for run, again in itertools.pairwise(runs):
+        first, other = run.steps[0], again.steps[0]
+        born, moved = max(old.serial for old in first.olds), first.news[0].serial
+        loops = [loop for loop in run.trace.loops if born < loop.start <= moved]
+        is_repeated = first.news[0].site == other.news[0].site and _setting_of(first) == _setting_of(other)
+        if is_repeated and len(loops) <= 1 and _takes_batches(run) and _tables(first) & _tables(other):
+            return Undecided("this weight is made anew for each pass over the data", first.olds[0].site)
+    return None
+
+
+def _resets_one_weight(runs: Sequence[WeightHistory]) -> Undecided | None:
+    """`b = np.zeros(2)`, for `db`, at the start of each epoch. The other weights go on."""
+    for run, later in itertools.pairwise(runs):
+        last, first = run.steps[-1], later.steps[0]
+        before = {(new.site, new.name): new for new in last.news}
+        for old, new in zip(first.olds, first.news):
+            ended = before.get((new.site, new.name))
+            is_fresh = new.name and ended and old.serial > ended.serial and old not in last.earlier
+            if is_fresh and len(first.olds) == len(last.olds):
+                return Undecided("this weight is made anew, while the others go on training", old.site)
+    return None
+
+
+def _setting_of(step: Step) -> tuple[object, ...]:
+    """What a search over rates or widths would vary."""
+    return {float(rate.number()) for rate in rates_of(step)}, [old.dimensions for old in step.olds]
+
+
+def _tables(step: Step) -> set[Value]:
+    return tables_of(first_inputs(step.region), step)
+
+
+def _takes_batches(run: WeightHistory) -> bool:
+    """Whether the steps read parts of one table, and the first part only once."""
+    first, *later = (first_inputs(step.region)[:1] for step in run.steps)
+    is_once = all(first and each and not np.array_equal(first[0].number(), each[0].number()) for each in later)
+    return bool(later) and is_once and _tables(run.steps[0]) == _tables(run.steps[-1])

@@ -1,0 +1,135 @@
+"""The versions that some weights go through, and the steps that take them from one version to the next."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from symnet.kernel.graph.operations import Leaf
+from symnet.kernel.graph.tensor import walk
+from symnet.kernel.trace.record import Handed, Trace, Value
+from symnet.steps.finding.outputs import OutputAndTarget, find_meetings, forward_pass
+from symnet.steps.flow import Originals, Region, downstream, extent, region, unscaled
+from symnet.steps.updates import SUMS, Where
+
+ENOUGH_STEPS = 3  # To tell what every step does from what the first does.
+
+
+@dataclass(eq=False)
+class Step:
+    """`earlier` holds everything in the run that was computed from any version of these weights.
+
+    `others` are the versions of all weights that this step leaves alone, in this training or in another.
+    """
+
+    number: int
+    olds: list[Value]
+    news: list[Value]
+    earlier: set[Value]
+    others: set[Value]
+    previous: "Step | None" = None
+
+    @property
+    def handed(self) -> Handed | None:
+        return self.olds[0].trace.handed.get(self.olds[0])
+
+    @cached_property
+    def region(self) -> Region:
+        return self.region_of(self.news)
+
+    def region_of(self, roots: Sequence[Value]) -> Region:
+        # Earlier steps have read a layer that is only now unfrozen, at this very version.
+        start = max(old.serial for old in self.olds) if self.number and not self.previous else 0
+        return region(roots, {old: i for i, old in enumerate(self.olds)}, Where(lambda value: value.serial < start))
+
+    @cached_property
+    def training_start(self) -> int:
+        """The time at which a weight was first read."""
+        return min(value.serial for value in self.earlier if not self.earlier.isdisjoint(value.args))
+
+    @cached_property
+    def meetings(self) -> list[OutputAndTarget]:
+        return find_meetings(self.region, lambda value: value not in self.earlier or value in self._targets_allowed)
+
+    @property
+    def has_one_output(self) -> bool:
+        """The program may write its error out more than once."""
+        return len({each.output for each in self.meetings}) == 1
+
+    @cached_property
+    def _targets_allowed(self) -> set[Value]:
+        """A target may come from an earlier step, as in Q-learning, but an optimiser's state is none."""
+        shapes = {old.dimensions for old in self.olds}
+        return {value for value in self.region.inputs if value.dimensions not in shapes}
+
+    @cached_property
+    def forward(self) -> set[Value]:
+        return forward_pass(self.meetings, self.region)
+
+    @cached_property
+    def users(self) -> dict[Value, list[Value]]:
+        """The values of the step that read each value, or a multiple of it."""
+        found: dict[Value, list[Value]] = {}
+        for value in self.region.moving:
+            for arg in value.args:
+                found.setdefault(unscaled(arg), []).append(value)
+        return found
+
+    @cached_property
+    def errors(self) -> list[Value]:
+        """The error, as often as the program writes it out."""
+        kinds = {(each.error.function, arg) for each in self.meetings for arg in (each.output, each.target)}
+        sums = (value for value in self.earlier if value.function in SUMS)
+        again = [value for value in sums if any((value.function, arg) in kinds for arg in value.args)]
+        return [*(each.error for each in self.meetings), *again]
+
+    @cached_property
+    def fed_back(self) -> set[Value]:
+        """What the errors of the step before have changed, other than through the weights."""
+        errors = self.previous.errors if self.previous else []
+        values = self.olds[0].trace.values[: max(new.serial for new in self.news)]
+        return downstream(
+            errors, (value for value in values if value not in self.region.versions and value not in self.others)
+        )
+
+
+@dataclass(eq=False)
+class WeightHistory:
+    """The steps of a training that update one set of weights. `versions[i][k]` is weight i before step number k.
+
+    `lost` is a weight whose later versions could not be followed, so that later steps are missing.
+    `other_steps` are those of the same training that update another set of weights.
+    """
+
+    trace: Trace
+    versions: list[list[Value]]
+    steps: list[Step]
+    original: Originals
+    lost: Value | None = None
+    other_steps: list[Step] = field(default_factory=list)
+
+    def after(self, step: Step) -> Step | None:
+        return next((other for other in self.steps if other.previous is step), None)
+
+
+def steps_of(versions: Sequence[Sequence[Value]], numbers: Iterable[int], others: set[Value]) -> list[Step]:
+    earlier = downstream((each[0] for each in versions), versions[0][0].trace.values)
+    steps: dict[int, Step] = {}
+    for k in numbers:
+        if all(k + 1 < len(each) for each in versions):
+            olds, news = ([each[j] for each in versions] for j in (k, k + 1))
+            steps[k] = Step(k, olds, news, earlier, others, steps.get(k - 1))
+    return list(steps.values())
+
+
+def first_inputs(part: Region) -> list[Value]:
+    """The arrays of data that the first layer multiplies."""
+    for layer in part.layers:
+        if data := [arg for arg in layer.args if arg not in part.reads and extent(arg)]:
+            return data
+    return []
+
+
+def tables_of(values: Iterable[Value], step: Step) -> set[Value]:
+    """The arrays of data that these values come from."""
+    sources = walk(values, step.region.versions)
+    return {each for each in sources if isinstance(each.op, Leaf) and extent(each) and each not in step.earlier}

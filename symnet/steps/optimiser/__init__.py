@@ -1,0 +1,1 @@
+"""What lies between a gradient and the move of its weight."""
