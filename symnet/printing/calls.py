@@ -17,19 +17,15 @@ from symnet.kernel.graph.nodes import Node, constant, leaf, node, rewrite
 from symnet.kernel.graph.operations import Leaf
 from symnet.kernel.graph.scalars import pointwise
 from symnet.kernel.graph.tensor import Exact, walk
-from symnet.printing.composites import Call
+from symnet.printing.branches import with_harmless_branches
+from symnet.printing.composites import Call, library_call
 from symnet.printing.patterns import number_of, operands
+from symnet.printing.powers import as_call, nonzero
 from symnet.printing.proving import if_proved
+from symnet.printing.signs import signs_under
 
 _X = sympy.Symbol("x")
 Formula = Callable[..., Node]
-
-
-def _call(name: str, formula: Formula, *shares: Formula) -> Call:
-    def unavailable(*args: Any) -> Any:
-        raise TypeError(f"{name} stands for a formula; unfold it first")
-
-    return Call(name, unavailable, unavailable, unavailable, formula, shares)
 
 
 def _as_in_kernel(function: Any) -> Formula:
@@ -58,41 +54,43 @@ def _relative_entropy(x: Node, y: Node) -> Node:
 
 
 # A share is in terms of the gradient `g` at the call, and of the operands.
-HYPOT: Call = _call(
+HYPOT: Call = library_call(
     "hypot",
     lambda a, b: sqrt(a**2 + b**2),
-    lambda g, a, b: g * (a / _of(HYPOT, a, b)),
-    lambda g, a, b: g * (b / _of(HYPOT, a, b)),
+    lambda g, a, b: g * (a / nonzero(_of(HYPOT, a, b))),
+    lambda g, a, b: g * (b / nonzero(_of(HYPOT, a, b))),
 )
-SINH: Call = _call("sinh", _as_in_kernel(sympy.sinh), lambda g, x: g * _of(COSH, x))
-COSH: Call = _call("cosh", _as_in_kernel(sympy.cosh), lambda g, x: g * _of(SINH, x))
-LOG1P = _call("log1p", lambda x: log(1 + x), lambda g, x: g / (1 + x))
-ERFC = _call("erfc", _as_in_kernel(sympy.erfc), lambda g, x: -2 / sympy.sqrt(sympy.pi) * (g * exp(-(x**2))))
+SINH: Call = library_call("sinh", _as_in_kernel(sympy.sinh), lambda g, x: g * _of(COSH, x))
+COSH: Call = library_call("cosh", _as_in_kernel(sympy.cosh), lambda g, x: g * _of(SINH, x))
+LOG1P = library_call("log1p", lambda x: log(1 + x), lambda g, x: g / (1 + x))
+ERFC = library_call("erfc", _as_in_kernel(sympy.erfc), lambda g, x: -2 / sympy.sqrt(sympy.pi) * (g * exp(-(x**2))))
 CALLS = (
     HYPOT,
     SINH,
     COSH,
     LOG1P,
     ERFC,
-    _call("expm1", lambda x: exp(x) - 1, lambda g, x: g * exp(x)),
-    _call("arcsinh", _as_in_kernel(sympy.asinh), lambda g, x: g / _of(HYPOT, x, 1)),
-    _call("arccosh", _as_in_kernel(sympy.acosh), lambda g, x: g / sqrt(x**2 - 1)),
-    _call("arctanh", _as_in_kernel(sympy.atanh), lambda g, x: g / (1 - x**2)),
-    _call("arccos", _as_in_kernel(sympy.acos), lambda g, x: -g / sqrt(1 - x**2)),
-    _call(
+    library_call("expm1", lambda x: exp(x) - 1, lambda g, x: g * exp(x)),
+    library_call("arcsinh", _as_in_kernel(sympy.asinh), lambda g, x: g / _of(HYPOT, x, 1)),
+    library_call("arccosh", _as_in_kernel(sympy.acosh), lambda g, x: g / sqrt(x**2 - 1)),
+    library_call("arctanh", _as_in_kernel(sympy.atanh), lambda g, x: g / (1 - x**2)),
+    library_call("arccos", _as_in_kernel(sympy.acos), lambda g, x: -g / sqrt(1 - x**2)),
+    library_call(
         "arctan2",
         _angle,
         lambda g, y, x: g * x / _of(HYPOT, y, x) ** 2,
         lambda g, y, x: -g * y / _of(HYPOT, y, x) ** 2,
     ),
-    _call(
+    library_call(
         "remainder",
         lambda a, b: a - b * _of(f.FLOOR, a / b),
         lambda g, a, b: g,
         lambda g, a, b: -g * _of(f.FLOOR, a / b),
     ),
-    _call("fmod", lambda a, b: a - b * _truncated(a / b), lambda g, a, b: g, lambda g, a, b: -g * _truncated(a / b)),
-    _call(
+    library_call(
+        "fmod", lambda a, b: a - b * _truncated(a / b), lambda g, a, b: g, lambda g, a, b: -g * _truncated(a / b)
+    ),
+    library_call(
         "rel_entr",
         _relative_entropy,
         lambda g, x, y: where(_are_positive(x, y), g * (log(x / y) + 1), 0),
@@ -162,6 +160,9 @@ def with_calls(roots: Iterable[Node], keep: Container[Node]) -> dict[Node, Node]
         if isinstance(each.op, Leaf) or not varying.isdisjoint(each.args):
             varying.add(each)
     new: dict[Node, Node] = {}
+    signs = signs_under(roots)
+    kept: set[Node] = set()  # These two are of the new nodes.
+    positive: set[Node] = set()
 
     def called(old: Node) -> Node | None:
         for call in CALLS:
@@ -172,10 +173,17 @@ def with_calls(roots: Iterable[Node], keep: Container[Node]) -> dict[Node, Node]
         for formula, better in _BETTER:
             if (args := _operands_in(old, formula, keep)) and if_proved(better(*args), old, args) is not old:
                 return better(*map(new.__getitem__, args))
-        return None
+        args = [new[arg] for arg in old.args]
+        if old.function is f.WHERE:
+            return with_harmless_branches(node(old.op, *args), kept, positive)
+        return as_call(old, args, signs.floored)
 
     def rule(old: Node, args: list[Node]) -> Node:
         new[old] = old.function and old in varying and called(old) or node(old.op, *args)
+        if old in keep:
+            kept.add(new[old])
+        if old in signs.positive:
+            positive.add(new[old])
         return new[old]
 
     return rewrite(roots, rule)

@@ -58,6 +58,13 @@ class Call(f.Function):
     shares: tuple[Callable[..., Node], ...]
 
 
+def library_call(name: str, formula: Callable[..., Node], *shares: Callable[..., Node]) -> Call:
+    def unavailable(*args: Any) -> Any:
+        raise TypeError(f"{name} stands for a formula; unfold it first")
+
+    return Call(name, unavailable, unavailable, unavailable, formula, shares)
+
+
 @cache
 def along(name: str, axes: tuple[int, ...]) -> Along:
     def fast(z: Any) -> Any:

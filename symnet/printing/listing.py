@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 
 import sympy
@@ -14,10 +14,12 @@ from symnet.kernel.graph.operations import Constant
 from symnet.kernel.graph.sampling import distinct_sizes
 from symnet.kernel.graph.sizes import Size, symbols_in
 from symnet.model import Model
+from symnet.printing.composites import Call
 from symnet.printing.lines import Line, Routine
 from symnet.printing.lookups import with_lookups
 from symnet.printing.names import Namer, plain
 from symnet.printing.patterns import without_ones
+from symnet.printing.powers import with_one_for_zero
 from symnet.printing.spelling import ATOM, Phrase, Speller
 
 WIDTH = 100
@@ -26,11 +28,16 @@ _ASSUMED = {"simplex": ", summing to 1", "symmetric": ", symmetric", "spd": ", p
 AxisLength = Callable[[str, int], str]
 
 
-def _with_left_slopes(code: Routine) -> Routine:
-    """At a tie, `maximum(x, 0)` has its left slope. With the same for `minimum(x, 0)`, an ELU is right at 0."""
+def _spellable(code: Routine, forms: Container[str]) -> Routine:
+    """The code with what it does at ties and at zeros, and with formulas for the calls that are not among `forms`."""
 
     def rule(old: Node, args: list[Node]) -> Node | None:
-        return old.apply(f.AT_LEAST, *args) if old.function is f.ABOVE and isinstance(args[0].op, Constant) else None
+        # At a tie, `maximum(x, 0)` has its left slope. With the same for `minimum(x, 0)`, an ELU is right at 0.
+        if old.function is f.ABOVE and isinstance(args[0].op, Constant):
+            return old.apply(f.AT_LEAST, *args)
+        if isinstance(old.function, Call) and old.function.name not in forms:
+            return with_one_for_zero(old, args) or old.function.formula(*args)
+        return None
 
     made = rewrite([line.formula for line in code.lines], rule)
     return replace(code, lines=[replace(line, formula=made[line.formula]) for line in code.lines])
@@ -39,8 +46,10 @@ def _with_left_slopes(code: Routine) -> Routine:
 class Listing:
     """With `outputs`, the lines also compute those, and not only the loss and the gradients."""
 
-    def __init__(self, model: Model, code: Routine, rate: str, namer: Namer, outputs: bool = False) -> None:
-        self.model, self.namer, self.code = model, namer, _with_left_slopes(with_lookups(code))
+    def __init__(
+        self, model: Model, code: Routine, rate: str, namer: Namer, forms: Container[str], outputs: bool = False
+    ) -> None:
+        self.model, self.namer, self.code = model, namer, _spellable(with_lookups(code), forms)
         loss, *values = code.results[: 1 + len(model.outputs)]
         self.gradients = code.results[1 + len(model.outputs) :]
         self.values = values if model.upstream else [loss]

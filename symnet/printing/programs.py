@@ -83,7 +83,7 @@ def _setup(
 
 
 def as_numpy(model: Model, code: Routine, rows: bool, rate: str, standalone: bool) -> str:
-    program = Listing(model, code, rate, Namer((*RESERVED, "rng", "epoch", "zip", "each"), in_ascii))
+    program = Listing(model, code, rate, Namer((*RESERVED, "rng", "epoch", "zip", "each"), in_ascii), TypedNumPy.FORMS)
     speller = TypedNumPy(program.sizes, rows)
     texts = [speller.assignment(program, line.name, line.formula) for line in program.lines]
     arrays = list(program.arguments)
@@ -166,7 +166,8 @@ def _wolfram_guards(program: Listing, speller: Wolfram, taken: set[str]) -> list
 
 
 def as_wolfram(model: Model, code: Routine, rows: bool, rate: str, standalone: bool) -> str:
-    program = Listing(model, code, rate, Namer((*wolfram_code.HELPER_NAMES, "epoch", "example"), _wolfram_name))
+    namer = Namer((*wolfram_code.HELPER_NAMES, "epoch", "example"), _wolfram_name)
+    program = Listing(model, code, rate, namer, Wolfram.FORMS)
     speller = Wolfram(program.sizes, rows)
     taken = {*program.names.values(), *program.sizes.values()}
     texts = [f"{name} = {speller.whole(formula, taken)};" for name, formula in _lean(program)]

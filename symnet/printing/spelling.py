@@ -13,7 +13,7 @@ from symnet.kernel.graph import operations as ops
 from symnet.kernel.graph.nodes import Node
 from symnet.kernel.graph.sizes import Size
 from symnet.printing import patterns
-from symnet.printing.composites import Along, Call, definition
+from symnet.printing.composites import Along
 from symnet.printing.patterns import MatrixProduct, ReducedArray, number_of
 
 # How tightly a phrase holds together. A matrix product is bracketed inside an entrywise one, for the reader's sake.
@@ -144,8 +144,6 @@ class Speller:
     def apply(self, x: Node, op: ops.Apply) -> Phrase:
         if isinstance(op.function, Along):
             return self.along(x.args[0], op.function)
-        if isinstance(op.function, Call) and op.function.name not in self.FORMS:
-            return self(definition(x))
         return self.entrywise(x, [self.operand(arg, x) for arg in x.args], [not arg.shape for arg in x.args])
 
     def operand(self, arg: Node, parent: Node) -> Phrase:

@@ -196,7 +196,7 @@ class _Function:
 def as_torch(model: Model, code: Routine, rows: bool) -> str:
     name = "Layer" if model.upstream else "Loss"
     reserved = (*RESERVED, *_OF_NUMBERS.values(), "torch", "math", "ctx", _LIKE)
-    program = Listing(model, code, "rate", Namer(reserved, in_ascii), outputs=True)
+    program = Listing(model, code, "rate", Namer(reserved, in_ascii), Torch.FORMS, outputs=True)
     program.require_weights("a `torch.autograd.Function`")
     speller = Torch(program.sizes, rows)
     function = _Function(program, speller)

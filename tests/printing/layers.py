@@ -99,6 +99,20 @@ EXTREMES = [
     (lambda x, y: special.rel_entr(x - 1, y), [1, 0.5], [0, 0]),
     (lambda x, y: special.beta(x, y), [40, 1], [-1 / 1600, -0.1069636]),
     (lambda x, y: special.huber(1.0, x) + y, [1e20, 0], [1, 1]),
+    (lambda x, y: x**y, [0, 30], [0, 0]),
+    (lambda x, y: x**y, [0, 1], [1, 0]),
+    (lambda x, y: x**y, [0, 0], [0, 0]),
+    (lambda x, y: np.hypot(x, y), [0, 0], [0, 0]),
+    (lambda x, y: np.linalg.norm(x - y) + y, [2, 2], [0, 1]),
+    (lambda x, y: np.linalg.norm(x - y) ** 2 + y, [2, 2], [0, 1]),
+    (lambda x, y: np.sum(np.abs(x) ** 3) ** (1 / 3) + y, [0, 2], [0, 1]),
+    (lambda x, y: np.std(x) + y, [3, 2], [0, 1]),
+    (lambda x, y: np.sqrt(np.maximum(x, 0)) + y, [-3, 2], [0, 1]),
+    (lambda x, y: np.sqrt(special.expit(x)) + y, [-200, 2], [0, 1]),
+    (lambda x, y: np.where(x > 0, np.sqrt(x) * y, y), [-3, 2], [0, 1]),
+    (lambda x, y: np.where(x > 0, np.sqrt(x) * y, y), [4, 2], [0.5, 2]),
+    (lambda x, y: np.where(x <= y, 3 * y, np.log(x - y)), [2, 2], [0, 3]),
+    (lambda x, y: np.where(y != 0, np.divide(x, y), x), [2, 0], [1, 0]),
 ]
 
 

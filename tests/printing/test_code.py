@@ -288,6 +288,15 @@ def test_a_library_call_keeps_its_range_in_float32(function, point, gradient):
     np.testing.assert_allclose(np.ravel(found), gradient, rtol=1e-4)
 
 
+def test_an_infinite_slope_is_not_hidden():
+    derived = symnet.derive(lambda x: np.sqrt(x), {"x": "n"}, ["x"])
+    with np.errstate(divide="ignore"):
+        assert np.ravel(layers.run_numpy(derived, {"dout": np.ones(2), "x": np.array([0.0, 4.0])})).tolist() == [
+            np.inf,
+            0.25,
+        ]
+
+
 @pytest.mark.parametrize(
     "function, inputs",
     [

@@ -38,7 +38,8 @@ def test_a_library_call_keeps_its_range_in_float32(function, point, gradient):
     x, y = (torch.tensor([float(each)], requires_grad=True) for each in point)
     out = printed(symnet.derive(function, {"x": "n", "y": "n"}, ["x", "y"])).apply(x, y)
     out.backward()
-    np.testing.assert_allclose(out.item(), function(x.item(), y.item()), rtol=1e-4)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(out.item(), function(x.item(), y.item()), rtol=1e-4, atol=1e-40)
     np.testing.assert_allclose([x.grad.item(), y.grad.item()], gradient, rtol=1e-4)
 
 
