@@ -6,21 +6,23 @@ The error enters in the earliest step that is not.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 from math import isclose, isnan
 
 import numpy as np
 
 from symnet.diagnosis.activations import Activation, activations, outermost
 from symnet.diagnosis.samples import Samples, rounded
-from symnet.diagnosis.source_map import SourceMap
+from symnet.diagnosis.source_map import SourceMap, Use
 from symnet.diagnosis.trial import Trial
 from symnet.kernel.graph.nodes import Node
 from symnet.kernel.graph.operations import Apply, Concatenate
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.graph.values import Array
 from symnet.kernel.trace.record import Value
+from symnet.readers.terms import SourceTerm
 from symnet.search.proportion import proportion
 
 _CLOSE = 1e-6
@@ -44,6 +46,10 @@ def is_rearranged(value: Value) -> bool:
         and not isinstance(value.op, Apply)
         and np.prod(value.dimensions) == np.prod(value.args[0].dimensions)
     )
+
+
+def _is_whole_statement(term: SourceTerm) -> bool:
+    return term.kind == "assign" or term.parent is not None and term.parent.kind in ("assign", "return")
 
 
 class MultipleIndex:
@@ -208,6 +214,23 @@ class Audit:
     def is_plausible(self, value: Value) -> bool:
         """Whether a value is a multiple of something that the true backward pass computes too."""
         return value not in self.faulty.roots and bool(self.true_values.find(self.trial[value]))
+
+    def wrong_results(self) -> Iterator[Use]:
+        """The results of statements that have no place in the true backward pass, in the order of the run."""
+        faulty = self.faulty
+        for value in faulty.backward:
+            if not faulty.feeds[value] or value in self.sound:  # The norm in a clip feeds no rule.
+                continue
+            results = [use for use in self.source_map.made.get(value, ()) if _is_whole_statement(use.term)]
+            if results and not self.is_plausible(value) and not faulty.weights.isdisjoint(walk([faulty.nodes[value]])):
+                yield from results
+
+    @cached_property
+    def entry(self) -> set[Value]:
+        """The first wrong result, and what it is computed from, back to the last sound values."""
+        first = [use.value for use in islice(self.wrong_results(), 1)]
+        borders = self.faulty.forward | self.sound
+        return set(walk(first, borders)) - borders
 
     @cached_property
     def true_values(self) -> MultipleIndex:

@@ -72,6 +72,7 @@ CAUSES = {
     "shared-object": "{term} gives one object several places, so what is stored for one of them overwrites the others",
     "misplaced-line": "this runs {when}",
     "forward-slip": "in the forward pass, {term} {fault}; but for that, the backward pass is right",
+    "unmatched-step": "the backward pass has {term} on line {line}, and the forward pass has nothing to match it here",
     "unapplied-gradient": "this loop leaves out a layer, so no step applies that layer's gradients",
     "broken-clip": "a clip may only shorten the gradient, and this one reverses or drops entries",
     "stale-value": "because of this, some steps skip line {line}, and use the value that an earlier step left there",

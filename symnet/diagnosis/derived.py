@@ -15,16 +15,17 @@ from symnet.diagnosis.audit import MultipleIndex, multiple, same
 from symnet.diagnosis.edit_sites import EditSite, KnownText
 from symnet.diagnosis.fitting import spellings
 from symnet.diagnosis.formulas import Formula, TermUse, itself
+from symnet.diagnosis.screening import next_values
 from symnet.diagnosis.source_map import Use
 from symnet.diagnosis.trial import Change
 from symnet.errors import Undecided
-from symnet.kernel.graph.functions import MULTIPLY
+from symnet.kernel.graph.functions import ADD, MULTIPLY
 from symnet.kernel.graph.nodes import Node, constant, leaf, rebuild, size_symbols
 from symnet.kernel.graph.operations import Apply, Constant, Leaf
 from symnet.kernel.graph.sizes import measure
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.graph.values import Array
-from symnet.readers.terms import ATOM, Splice
+from symnet.readers.terms import ATOM, SUM, NewExpression, Splice
 
 _MOST_PROBED_USES = 3
 _MOST_SPELLINGS = 3
@@ -50,7 +51,8 @@ def _factors(here: EditSite, use: Use) -> list[float]:
         # An update keeps its rate, which only a right update can tell.
         rates = [ratio for ratio in here.trial.ratios if ratio and ratio > 0][:1]
         return [sign * rate for rate in rates for sign in units]
-    before = [each for each in audit.step(use.value) if each in audit.anchors]
+    before = [each for each in (*audit.step(use.value), use.value) if each in audit.anchors]
+    before = before[-1:] if use.value in audit.anchors and not use.made else before
     factors = [factor for each in before[:1] for factor in audit.anchors[each].values()]
     return [*factors, *units] if here.trial.has_a_rate or not faulty.is_step else [*units, *factors]
 
@@ -90,29 +92,45 @@ def _may_be_replaced(here: EditSite) -> bool:
     if faulty.is_step and any(here.value in root.args[-1].args[1:] for root in faulty.roots if root.args):
         return True
     is_last = any(use.is_returned or len(here.rules) == 1 and use.value in here.audit.anchors for use in here.uses)
-    is_suspect = here.is_suspect and any(use.value not in here.audit.anchors for use in here.uses)
+    is_alias = here.is_plain and here.is_in_first_wrong_step
+    is_suspect = is_alias or here.is_suspect and any(use.value not in here.audit.anchors for use in here.uses)
     return here.is_whole and (is_last or is_suspect or not all(here.audit.is_plausible(use.value) for use in here.uses))
 
 
 def _mending(here: EditSite) -> list[Mending]:
     """The candidates that help most. Several may be one value, as the gradients at `y` and at `y - t` are."""
-    samples, best = here.trial.samples, here.trial
-    found: list[Mending] = []
-    if not _may_be_replaced(here) or _carries_state(here) or _only_rescales(here):
-        return found
-    samples.evaluate(each.slope for each in here.audit.activations)
-    for use in here.uses[:_MOST_PROBED_USES]:
-        for node, at, factor in _candidates(here, use):
-            if samples.arrays[node].shape == here.trial[use.value].shape or at in samples.faulty.weights:
-                scale = _own_scale(here, node, at) if abs(factor) == 1 else sympy.S.One
-                probe = Change(here.term, [use], _numbers(node, factor, scale), "mismatch", text=[])
-                if not (trial := here.trial.after(probe)):
-                    continue
-                if trial.improves(best):
-                    best, found = trial, [Mending(probe, node, at, factor, scale)]
-                elif found and trial.ratios == best.ratios:
-                    found.append(Mending(probe, node, at, factor, scale))
+    best, found = here.trial, list[Mending]()
+    for each in (each for use in here.uses[:_MOST_PROBED_USES] for each in _probes(here, use)):
+        if not (trial := here.trial.after(each.probe)):
+            continue
+        if trial.improves(best):
+            best, found = trial, [each]
+        elif found and trial.ratios == best.ratios:
+            found.append(each)
     return found[:_MOST_SPELLINGS]
+
+
+def _mending_one_pass(here: EditSite) -> list[Mending]:
+    """In a loop, one true value mends no rule. The one that is meant makes the most of the next values true."""
+    audit, probes = here.audit, list(_probes(here, here.uses[0]))
+    order, wrong = next_values(audit, here.uses[:1])
+
+    def mended(each: Mending) -> int:
+        trial = here.trial.after(each.probe, order=order)
+        return sum(bool(audit.true_values.find(trial[value])) for value in wrong) if trial else 0
+
+    counts = list(map(mended, probes))
+    return [each for each, count in zip(probes, counts) if count == max(counts) > 1][:_MOST_SPELLINGS]
+
+
+def _probes(here: EditSite, use: Use) -> Iterator[Mending]:
+    samples = here.trial.samples
+    samples.evaluate(each.slope for each in here.audit.activations)
+    for node, at, factor in _candidates(here, use):
+        if samples.arrays[node].shape == here.trial[use.value].shape or at in samples.faulty.weights:
+            scale = _own_scale(here, node, at) if abs(factor) == 1 else sympy.S.One
+            probe = Change(here.term, [use], _numbers(node, factor, scale), "mismatch", text=[])
+            yield Mending(probe, node, at, factor, scale)
 
 
 def _numbers(node: Node, factor: float = 1, scale: sympy.Expr = sympy.S.One) -> Formula:
@@ -142,6 +160,8 @@ def _spelled(
     for activation in (each for each in here.audit.activations if each.slope is node):
         with suppress(Undecided):
             node = activation.short_slope
+    lost = _lost_addend(here, node, factor) if at and above else None
+    node = lost or node
     gradients = {faulty.adjoints[each]: known_text for each, known_text in above.items()}
     names = _parts_at_hand(here, node) | gradients
     if any(isinstance(each.op, Leaf) and each not in names for each in walk([node], names)):
@@ -160,7 +180,22 @@ def _spelled(
     def value(term_use: TermUse) -> Array:
         return term_use.samples.computed(node, {each: names[each].formula.value(term_use) for each in holes})
 
-    return Formula(value, here.dialect.code(text)), definitions
+    formula = Formula(value, here.dialect.code(text))
+    if lost:
+        pieces = (*itself(here.term).code.within(SUM), f" + {text}".replace("+ -", "- ", text.startswith("-")))
+        formula = Formula(here.compose.infix("+", itself(here.term), formula).value, NewExpression(pieces, SUM))
+    return formula, definitions
+
+
+def _lost_addend(here: EditSite, node: Node, factor: float) -> Node | None:
+    """The one term of a true sum that the written sum lacks. The others then stay as their author wrote them."""
+    addends = [node]
+    for each in addends:
+        addends += each.args if each.op == Apply(ADD) else ()
+    samples, written = here.trial.samples, here.trial[here.value]
+    samples.evaluate(addends)
+    rests = ((each, factor * (samples.arrays[node] - samples.arrays[each])) for each in addends[1:])
+    return next((each for each, rest in rests if same(multiple(written, rest), 1)), None)
 
 
 def _from_multiples(node: Node, names: dict[Node, KnownText]) -> Node:
@@ -245,11 +280,18 @@ def _own_scale(here: EditSite, node: Node, at: Node | None) -> sympy.Expr:
 
 def true_values(here: EditSite) -> Iterator[Change]:
     """A value that cannot be written gives no patch. It still shows where the error enters."""
+    if not _may_be_replaced(here) or _carries_state(here) or _only_rescales(here):
+        return
     mending, written = _mending(here), list[Change]()
+    if not mending and len(here.uses) > 1 and here.is_in_first_wrong_step:
+        wrong_first = sorted(here.uses, key=lambda use: here.audit.entry.isdisjoint(use.affected))
+        here = EditSite(here.term, wrong_first, here.audit, here.compose)
+        mending = _mending_one_pass(here)
     for _, node, at, factor, scale in mending:
         with suppress(Undecided, KeyError):  # A node inside a composite, such as a normalisation, has no short form.
             formula, parts = _spelled(here, node, at, factor, scale)
-            written.append(Change(here.term, here.uses, formula, "mismatch", [*parts, *formula.splices(here.term)]))
+            cause = "missing-term" if here.term.span in formula.code.pieces else "mismatch"
+            written.append(Change(here.term, here.uses, formula, cause, [*parts, *formula.splices(here.term)]))
     written.sort(key=lambda change: sum(len(each.text) for each in change.splices))
     yield from written[:1]
     yield from (probe for probe, *_ in mending[:1])

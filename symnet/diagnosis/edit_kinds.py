@@ -65,6 +65,7 @@ EDIT_KINDS = [
     EditKind(2.0, insertions.named_factors, rescales=True, multiplies=True),
     EditKind(2.0, insertions.constant_factors, rescales=True, multiplies=True),
     EditKind(2.0, insertions.array_factors, multiplies=True),
+    EditKind(2.1, insertions.matrix_factors, multiplies=True),
     EditKind(2.2, insertions.added_terms),
     EditKind(2.2, insertions.added_functions),
     EditKind(2.2, insertions.triangles),

@@ -66,6 +66,10 @@ class EditSite:
         taker = parent.parent if parent and parent.label in vocabulary.lists else parent
         return not taker or taker.kind not in ("operator", "call", "index") or taker.label in vocabulary.tables
 
+    @cached_property
+    def is_in_first_wrong_step(self) -> bool:
+        return any(not self.audit.entry.isdisjoint(use.affected) for use in self.uses)
+
     @property
     def is_result(self) -> bool:
         return self.is_whole and not self.is_target and not self.is_plain
@@ -303,7 +307,10 @@ class EditSite:
     def constants(self) -> dict[str, float]:
         """The names of plain numbers: those defined at the top level, and those that this function has."""
         known = {term.text for term in self._neighbours}.union(self.term.function.locals if self.term.function else ())
-        return self.source_map.constants | {name: n for name, n in self.source_map.numbers.items() if name in known}
+        numbers, roots = self.source_map.numbers, set(map(root_name, known))
+        return self.source_map.constants | {
+            name: numbers[name] for name in numbers if name in known or name.startswith("self.") and "self" in roots
+        }
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         """Whether an array of this shape can multiply the term, entry by entry, without growing it."""

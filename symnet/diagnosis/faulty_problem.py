@@ -63,6 +63,11 @@ class FaultyProblem:
         return feeds
 
     @cached_property
+    def functions(self) -> set[str]:
+        """Those that the loss or its gradients apply. Any other, such as `sign` for a ReLU's slope, is a trick."""
+        return {"sqrt", *(each.function.name for each in walk([self.model.loss, *self.true]) if each.function)}
+
+    @cached_property
     def thresholds(self) -> list[float]:
         """The numbers at which the forward pass has kinks."""
         kinks = [each for each in walk([self.model.loss]) if each.op in (Apply(f.MAXIMUM), Apply(f.MINIMUM))]

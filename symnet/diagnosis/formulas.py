@@ -1,6 +1,7 @@
 """A candidate expression is a graph with holes and its code at once, so that what is screened is what is proposed."""
 
 import operator
+import re
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 from functools import cached_property, lru_cache
@@ -19,7 +20,7 @@ from symnet.kernel.graph.tensor import fold, walk
 from symnet.kernel.graph.values import Array
 from symnet.kernel.trace.record import Value
 from symnet.readers.dialect import ReductionRequest
-from symnet.readers.terms import ATOM, DOT, LOOSE, PRECEDENCE, PRODUCT, NewExpression, SourceTerm, Splice
+from symnet.readers.terms import ATOM, DOT, LOOSE, PRECEDENCE, PRODUCT, NewExpression, SourceTerm, Splice, TextSpan
 
 
 class Arrays(Protocol):
@@ -193,6 +194,14 @@ class Helper(NamedTuple):
         return Formula(lambda term_use: self.applied(term_use.trial, operand.value(term_use)), code)
 
 
+def _after_leading_number(term: SourceTerm) -> int | None:
+    while term.is_operator("*", "@", "/") and (first := term.children[0]).span == first.outer:
+        if term.label == "*" and re.fullmatch(r"-?[\d.]+", first.text):
+            return term.gap.end
+        term = first
+    return None
+
+
 class Composer:
     """Makes larger formulas from smaller ones. The graph gives their values, and the program's dialect their code."""
 
@@ -229,9 +238,13 @@ class Composer:
 
     def scaled(self, factor: Formula, term: SourceTerm, formula: Formula | None = None) -> Formula:
         product = self.infix("*", factor, formula or itself(term), commutes=True)
-        if term.text.startswith("-"):  # `2 -x` would be a difference.
-            pieces = tuple(" * " if piece == " " else piece for piece in product.code.pieces)
+        if not formula and (gap := _after_leading_number(term)):  # `-2 * C * x`, and not `C * -2 * x`.
+            before, after = TextSpan(term.span.start, gap), TextSpan(gap, term.span.end)
+            pieces = (before, *factor.code.within(PRODUCT), self._dialect.times, after)
             return Formula(product.value, NewExpression(pieces, PRODUCT))
+        if term.text.startswith("-"):  # `2 -x` would be a difference.
+            starred = tuple(" * " if piece == " " else piece for piece in product.code.pieces)
+            return Formula(product.value, NewExpression(starred, PRODUCT))
         return product
 
     def negated(self, formula: Formula) -> Formula:

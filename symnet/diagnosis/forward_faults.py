@@ -1,6 +1,6 @@
 """Faults of the forward pass, which no patch may mend: it skips a layer or a line, or reads other data."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,9 +13,8 @@ from symnet.kernel.graph.operations import Einsum
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Binding, Value
 from symnet.readers.dialect import Dialect
-from symnet.readers.terms import SourceTerm, Splice, patched
+from symnet.readers.terms import SourceTerm, Splice
 from symnet.report import Finding
-from symnet.report.data import Sources
 from symnet.steps.flow import in_order
 from symnet.steps.updates import Where, viewed
 
@@ -27,7 +26,9 @@ class Skip(NamedTuple):
     reads: list[SourceTerm]
 
 
-def skipped_layer(faulty: FaultyProblem, dialect: Dialect, is_right: Callable[[Sources], bool]) -> Finding | None:
+def skipped_layer(
+    faulty: FaultyProblem, dialect: Dialect, is_right: Callable[[Sequence[Splice]], bool]
+) -> Finding | None:
     """`h = tanh(z)`, and then `y = z @ W`.
 
     A slope that is kept for later looks the same. So the layer must hold a weight that the loss lacks, or else the
@@ -40,7 +41,7 @@ def skipped_layer(faulty: FaultyProblem, dialect: Dialect, is_right: Callable[[S
     is_meant = not lost.isdisjoint(map(faulty.nodes.get, walk([value], faulty.inputs)))
     with suppress(Exception):  # The other forward pass may fail in any way.
         splices = [Splice(each.source, *each.span, name) for each in skip.reads]
-        is_meant = is_meant or is_right(patched(faulty.trace.sources, splices))
+        is_meant = is_meant or is_right(splices)
     message = CAUSES["skipped-layer"].format(term=f"`{first.brief}`", name=name, line=site and site.line)
     return Finding(message, first.site, "skipped-layer") if is_meant else None
 

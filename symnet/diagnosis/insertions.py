@@ -31,7 +31,7 @@ def added_reductions(here: EditSite) -> Changes:
 
 def functions_of(here: EditSite, operand: Formula) -> Iterator[Formula]:
     yield from (helper(operand) for helper in here.compose.helpers)
-    yield from (here.compose.call(name, operand) for name in _ENTRYWISE)
+    yield from (here.compose.call(name, operand) for name in _ENTRYWISE if name in here.audit.faulty.functions)
 
 
 def added_functions(here: EditSite) -> Changes:
@@ -140,6 +140,18 @@ def array_factors(here: EditSite) -> Changes:
             yield here.change(here.compose.infix("*", itself(here.term), for_each_row), "missing-factor")
 
 
+def matrix_factors(here: EditSite) -> Changes:
+    """`carry = d`, where the forward pass has `W @ h`. Only a square matrix can be forgotten without an error."""
+    compose, own, dot = here.compose, itself(here.term), here.dialect.dot
+    if not (here.shape and here.takes_factors and here.is_in_first_wrong_step):
+        return
+    for each in here.names:
+        if len(each.shape) == 2 and each.shape[0] == each.shape[1] and each.value in here.audit.faulty.forward:
+            for matrix in (compose.call("transpose", each.formula), each.formula):
+                yield here.change(compose.infix(dot, matrix, own), "missing-factor")
+                yield here.change(compose.infix(dot, own, matrix), "missing-factor")
+
+
 def added_terms(here: EditSite) -> Changes:
     """`dx = dh @ W.T`, where `out = x + h` has a residual connection."""
     term, compose, one = here.term, here.compose, number(1)
@@ -161,9 +173,12 @@ def unused_terms(here: EditSite) -> Changes:
     unused = [
         each for each in arrays if each.value not in faulty.nodes and each.value.serial > faulty.backward[0].serial
     ]
-    for forgotten, other, label in itertools.product(unused[:_MOST_UNUSED], arrays, "+-"):
-        product = compose.infix("*", other.formula, forgotten.formula)
-        yield here.change(compose.infix(label, itself(term), product), "missing-term")
+    gradients = [each for each in arrays if each.value in here.audit.anchors and here.is_in_first_wrong_step]
+    for forgotten in (*unused[:_MOST_UNUSED], *gradients[:_MOST_UNUSED]):
+        products = [compose.infix("*", other.formula, forgotten.formula) for other in arrays]
+        means = [compose.infix("/", forgotten.formula, count) for count in (*here.scalars, *here.sizes)]
+        for addend, label in itertools.product([*products, *means], "+-"):
+            yield here.change(compose.infix(label, itself(term), addend), "missing-term")
 
 
 def accumulations(here: EditSite) -> Changes:

@@ -22,7 +22,9 @@ class NameHistory:
         self._history: dict[tuple[SourceTerm | None, str], list[Binding]] = defaultdict(list)
         self.of: dict[Value, list[str]] = {}
         owners: dict[tuple[Site | None, str], SourceTerm | None] = {}
+        self._order: dict[int, int] = {}
         for binding in bindings:
+            self._order[id(binding)] = len(self._order)
             name, site = binding.name, binding.site
             if (site, name) not in owners:
                 owners[site, name] = self.owner(site and self._function_at(site), name)
@@ -54,6 +56,12 @@ class NameHistory:
         last, function = history[position - 1], term.function
         tied = history[bisect_left(history, last.time, key=lambda binding: binding.time) : position]
         return next((each for each in reversed(tied) if function and function.holds(each.site)), last)
+
+    def before(self, name: str, term: SourceTerm, moment: Binding) -> Binding | None:
+        """`carry = d` computes nothing, so it has the same time as the names that the loop's next pass begins with."""
+        history = self.history(name, term)
+        position = bisect_left(history, self._order[id(moment)], key=lambda binding: self._order[id(binding)])
+        return history[position - 1] if position else None
 
     def anywhere(self, name: str, time: int) -> Value | None:
         """What the name was last given, in whichever function."""

@@ -23,7 +23,8 @@ class Ranking:
         self.misdirected = {index for index, ratio in enumerate(audit.trial.ratios) if ratio is None}
         # One fault must lie before every rule that points the wrong way, and cannot lie before one that does not.
         suspects = {each for each in edit_sites if each.is_suspect}
-        self._likely = {each for each in suspects if each.rules >= self.misdirected} or suspects
+        likely = {each for each in suspects if each.rules >= self.misdirected} or suspects
+        self._likely = {each for each in likely if not _inherits_the_error(each)} or likely
         self._first_wrong_sign = _first_wrong_sign(audit)
 
     def may_help(self, kind: EditKind, edit_site: EditSite) -> bool:
@@ -49,6 +50,13 @@ class Ranking:
         if edit_site.time > self._first_wrong_sign:
             extra += _AFTER_A_WRONG_SIGN
         return round(kind.cost + extra, 1)
+
+
+def _inherits_the_error(edit_site: EditSite) -> bool:
+    """In a loop: whether a term has been a part of a sound step, and is no part of the first wrong one."""
+    audit = edit_site.audit
+    was_sound = any(not audit.sound.isdisjoint(use.affected) for use in edit_site.uses)
+    return was_sound and bool(audit.entry) and not edit_site.is_in_first_wrong_step
 
 
 def _first_wrong_sign(audit: Audit) -> float:

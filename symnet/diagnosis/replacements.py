@@ -25,6 +25,7 @@ _OPERATOR_CAUSES = {"+-": "wrong-sign", "*@": "wrong-product", "*.": "wrong-prod
 _FUNCTIONS = {"+": f.ADD, "-": f.SUBTRACT, "*": f.MULTIPLY, "/": f.DIVIDE}
 _OPPOSITES = {"maximum": "minimum", "minimum": "maximum", "max": "min", "min": "max"}
 _IDLE_NUMBERS = {"*": (0, 1), "^": (0, 1), "+": (0,)}  # Nobody writes `1 * x`: such a number is taken out instead.
+_MOST_DIGITS = 3  # Of a number that is simply replaced.
 _REMOVAL_CAUSES = {"negate": "wrong-sign", "^": "wrong-constant"}
 _REMOVAL_CAUSES |= {"*": "extra-factor", "/": "extra-factor", "+": "extra-term", "-": "extra-term"}
 
@@ -82,6 +83,8 @@ def round_numbers(here: EditSite) -> Changes:
     for guess in guesses:
         if guess not in idle:
             yield here.change(number(guess), "wrong-constant")
+    if len(here.term.text.strip("0.")) > _MOST_DIGITS:  # `3 * 0.044715` shows where it comes from.
+        yield from (here.change(here.compose.scaled(number(power), here.term), "wrong-constant") for power in (2, 3))
 
 
 def fitted_numbers(here: EditSite) -> Changes:

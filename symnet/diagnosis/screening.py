@@ -1,12 +1,15 @@
 """In a deep network or a long sequence, an edit is first tried on the few values that come next after it."""
 
+from collections.abc import Sequence
+
 from symnet.diagnosis.audit import Audit
+from symnet.diagnosis.source_map import Use
 from symnet.diagnosis.trial import Change
 from symnet.kernel.trace.record import Value
 from symnet.readers.terms import SourceTerm, Splice
 
-_SHORT = 400  # Values in a backward pass that is run whole for each edit.
-_NEXT = 80
+_SHORT = 120  # Values in a backward pass that is run whole for each edit.
+_NEXT = 40
 
 
 class Screen:
@@ -24,22 +27,27 @@ class Screen:
             return False  # Each layer's activation suggests the same text.
         self._seen.add(frozenset(change.splices))
         if (key := (change.term, len(change.uses))) not in self._next:
-            self._next[key] = self._after(change)
+            # An edit that reaches few values, such as one of a sum, is cheap to try in full.
+            reaches_few = 3 * len(_reached(self._audit, change.uses)) < len(self._base.order)
+            self._next[key] = ([], []) if reaches_few else next_values(self._audit, change.uses)
         order, wrong = self._next[key]
         if not order:
             return True
         trial = self._base.after(change, order=order)
         return trial is not None and any(self._audit.true_values.find(trial[value]) for value in wrong)
 
-    def _after(self, change: Change) -> tuple[list[Value], list[Value]]:
-        """The next values, and the wrong ones among them. None for an edit that reaches few, such as one of a sum."""
-        reached = {value for use in change.uses for value in use.affected}
-        for value in self._base.order:
-            if not reached.isdisjoint(value.args):
-                reached.add(value)
-        order = [value for value in self._base.order if value in reached]
-        if 3 * len(order) < len(self._base.order):
-            return [], []
-        first = next((i for i, value in enumerate(order) if value not in self._audit.sound), 0)
-        order = order[: first + _NEXT]
-        return order, [value for value in order if not self._audit.true_values.find(self._base[value])]
+
+def next_values(audit: Audit, uses: Sequence[Use]) -> tuple[list[Value], list[Value]]:
+    """The values that come next after these uses, and the wrong ones among them."""
+    order = _reached(audit, uses)
+    first = next((i for i, value in enumerate(order) if value not in audit.sound), 0)
+    order = order[: first + _NEXT]
+    return order, [value for value in order if not audit.true_values.find(audit.trial[value])]
+
+
+def _reached(audit: Audit, uses: Sequence[Use]) -> list[Value]:
+    reached = {value for use in uses for value in use.affected}
+    for value in audit.trial.order:
+        if not reached.isdisjoint(value.args):
+            reached.add(value)
+    return [value for value in audit.trial.order if value in reached]

@@ -23,8 +23,7 @@ from symnet.diagnosis.trial import Change, Trial
 from symnet.kernel.deadline import seconds_left
 from symnet.kernel.trace.record import Value
 from symnet.readers.dialect import Dialect
-from symnet.readers.terms import Splice, patched, spliced
-from symnet.report.data import Sources
+from symnet.readers.terms import SourceTerm, Splice, spliced
 
 _PATIENCE = 1.0  # How much dearer than an edit that helps may one be that is still worth waiting for.
 _MOST_STARTS = 8
@@ -39,7 +38,7 @@ class PatchSearch:
         samples: Samples,
         others: Iterator[Samples],
         dialect: Dialect,
-        recheck: Callable[[Sources], str],
+        recheck: Callable[[Sequence[Splice]], str],
         file: str | None,
     ):
         self.samples, self.others, self.recheck, self.file = samples, others, recheck, file
@@ -76,6 +75,8 @@ class PatchSearch:
         causes = [change.cause for change in self.best.changes]
         if self.is_proved and (len(causes) > 2 or len(set(causes)) > 1):
             self._prefer_one_edit()
+        if self.is_proved:
+            self._prefer_definition()
         if self.is_proved and self.samples.faulty.problem.is_program:
             self._prefer_written_rate()
             self._keep_literal_sizes()
@@ -106,10 +107,19 @@ class PatchSearch:
         if not has_written_rate(self.best):
             self._prefer_one_edit(has_written_rate)
 
-    def _prefer_one_edit(self, suits: Callable[[Trial], bool] = bool) -> None:
+    def _prefer_definition(self) -> None:
+        """A name that needs a transpose, a sign or another value wherever it is read was given the wrong one."""
+        found, made = self.best, self.source_map.made
+        read = {each for change in found.changes for each in _changed_operands(change)} - self.audit.faulty.forward
+        statements = {use.term.statement for each in read for use in made.get(each, ())[-1:]}
+        if len(statements) == 1 and all(each.term.statement not in statements for each in found.changes):
+            growth = _growth(found)
+            self._prefer_one_edit(lambda trial: _growth(trial) <= growth, statements.pop())
+
+    def _prefer_one_edit(self, suits: Callable[[Trial], bool] = bool, within: SourceTerm | None = None) -> None:
         """Several edits may only make up for one fault, whose own edit is dearer than each of them."""
         found = self.best
-        for change in (change for _, changes in self._levels(self.audit) for change in changes):
+        for change in (change for _, changes in self._levels(self.audit, within) for change in changes):
             if self._is_spent:
                 break
             trial = self._helping(change, self.start) if change.formula and change.cause != "mismatch" else None
@@ -160,7 +170,7 @@ class PatchSearch:
             self.located = self.located or change
         return trial
 
-    def _levels(self, audit: Audit) -> Iterator[tuple[float, Iterator[Change]]]:
+    def _levels(self, audit: Audit, within: SourceTerm | None = None) -> Iterator[tuple[float, Iterator[Change]]]:
         """The edits in order of cost, and at each cost in the order of the run, so that the earliest place wins."""
         found = edit_sites(audit, self.compose, self.sound, self.file)
         ranking, screen = Ranking(audit, found), Screen(audit)
@@ -170,6 +180,7 @@ class PatchSearch:
             proposed = () if self._is_spent else kind.changes(edit_site)
             return filter(edit_site.may_even_out if keeps_direction else screen.passes, proposed)
 
+        found = [each for each in found if within in (None, each.term.statement)]
         pairs = [(kind, edit_site) for edit_site in found for kind in EDIT_KINDS if ranking.may_help(kind, edit_site)]
         for level, group in itertools.groupby(sorted(pairs, key=ranking.cost), ranking.cost):
             yield level, (change for kind, edit_site in group for change in changes(kind, edit_site))
@@ -220,7 +231,7 @@ class PatchSearch:
             return False
         self.verdicts[splices] = "refused"
         with suppress(Exception):  # A patch with which the program fails in any way is no fix.
-            verdict = self.recheck(patched(self.samples.faulty.trace.sources, self.splices_of(trial)))
+            verdict = self.recheck(self.splices_of(trial))
             self.verdicts[splices] = verdict if seconds_left() > 0 else "unknown"  # A check cut short says nothing.
         self.is_proved = self.verdicts[splices] == "proved"
         if self.is_proved or self.verdicts[splices] in ("refused", "altered"):  # Such text locates nothing.
@@ -254,6 +265,23 @@ class PatchSearch:
                 if not edit_site.is_statement and (longer := trial.after(change)) and longer.grade.solved:
                     trial = longer
         return trial
+
+
+def _changed_operands(change: Change) -> list[Value]:
+    """The value of the name that a change transposes, negates or works out anew."""
+    is_signed = change.cause == "wrong-sign" and change.term.is_operator("+", "-")
+    if change.cause not in ("wrong-transpose", "wrong-sign", "mismatch") or not change.uses:
+        return []
+    uses = list(change.uses[0].operands.values())[1:] if is_signed else [change.uses[0]]
+    for use in uses:
+        if use.term.is_operator("*", "@", ".") or use.term.label == "transpose":
+            uses += use.operands.values()
+    return [use.value for use in uses if use.term.kind == "name"]
+
+
+def _growth(trial: Trial) -> int:
+    """In characters."""
+    return sum(len(each.text) - (each.end - each.start) for change in trial.changes for each in change.splices)
 
 
 def _cost(trial: Trial, base: Trial) -> float:

@@ -32,6 +32,7 @@ class Use:
     made: bool = False
     edges: list[Edge] = field(default_factory=list)
     operands: dict[SourceTerm, "Use"] = field(default_factory=dict)
+    stored_by: Binding | None = None  # If the term is a name that is only handed on to another.
     order: int = field(default_factory=count().__next__)
 
     @property
@@ -65,7 +66,10 @@ class SourceMap:
         self._read_strays()
 
     def lookup(self, name: str, use: Use) -> Value | None:
-        binding = self.names.binding(name, use.term, use.time)
+        if use.stored_by:
+            binding = self.names.before(name, use.term, use.stored_by)
+        else:
+            binding = self.names.binding(name, use.term, use.time)
         return binding.value if binding else None
 
     def _read_calls(self) -> None:
@@ -249,9 +253,12 @@ class SourceMap:
         for name, bindings in (pair for pair in handed if pair[1] and not self.uses.get(pair[0])):
             twins = (each for each in (name.function or name.statement).walk() if each.text == name.text)
             direct = {edge for each in twins for use in self.uses.get(each, ()) for edge in use.edges}
-            for value, time in dict.fromkeys((each.value, each.time) for each in bindings):
+            for (value, time), binding in {(each.value, each.time): each for each in bindings}.items():
                 if edges := [edge for edge in self._edges_after(value, time) if edge not in direct]:
-                    self.uses[name].append(Use(name, value, time, edges=edges))
+                    is_stored = name.assignment and time <= self.end
+                    self.uses[name].append(
+                        Use(name, value, time, edges=edges, stored_by=binding if is_stored else None)
+                    )
 
     def _edges_after(self, value: Value, time: int) -> list[Edge]:
         """Where a value is taken from this time on. Nowhere, if the forward pass takes it too."""
@@ -287,8 +294,12 @@ class SourceMap:
         """In `db = dout` or `n = x.shape[0]` nothing is computed: the right side is used wherever the name is."""
         assigned: dict[tuple[SourceTerm | None, str], list[SourceTerm]] = defaultdict(list)
         for term in self.terms:
-            if term.kind == "assign" and (target := term.children[0]).kind == "name":
-                assigned[self.names.owner(term, target.text), target.text].append(term.children[1])
+            if term.kind == "assign" and (target := term.children[0]).kind in ("name", "other"):
+                for name in target.children or [target]:
+                    is_alias = term.label == "=" and name is target
+                    assigned[self.names.owner(term, name.text), name.text].append(
+                        term.children[1] if is_alias else term
+                    )
         for term, uses in list(self.uses.items()):
             sides = assigned[self.names.owner(term, term.text), term.text] if term.kind == "name" else []
             if len(sides) != 1 or (side := sides[0]).function is not term.function:
@@ -298,10 +309,9 @@ class SourceMap:
             is_plain = side.kind in ("name", "index", "number") or side.label in self.dialect.vocabulary.lookups
             if is_plain and not is_setting and not any(use.made for use in known):
                 for use in (use for use in uses if use.edges):
-                    time = (self.names.binding(term.text, term, use.time) or use).time
-                    known.append(
-                        Use(side, use.value, time, edges=use.edges, operands=known[-1].operands if known else {})
-                    )
+                    binding = self.names.binding(term.text, term, use.time)
+                    operands = known[-1].operands if known else {}
+                    known.append(Use(side, use.value, (binding or use).time, False, use.edges, operands, binding))
 
     def name_of(self, value: Value) -> str | None:
         """The last name that a value had outside any helper that it was merely passed to."""

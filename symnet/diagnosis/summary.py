@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from symnet.diagnosis.budget import longest_search
 from symnet.diagnosis.causes import CAUSES, described, explain
 from symnet.diagnosis.faulty_problem import MOVES, FaultyProblem
 from symnet.diagnosis.forward_faults import skipped_layer, stray_inputs, unpatchable
+from symnet.diagnosis.omissions import left_out
+from symnet.diagnosis.rereading import afresh, parsed
 from symnet.diagnosis.samples import sample_sets
 from symnet.diagnosis.search import PatchSearch
 from symnet.diagnosis.trial import Change, Trial
@@ -66,15 +69,19 @@ def diagnose(
     if not problem.lifted or not all(rule.value in problem.lifted.nodes for rule in problem.rules):
         return Diagnosis()
     faulty = FaultyProblem(problem, judgement, problem.lifted)
+
+    def verdict_with(splices: Sequence[Splice]) -> str:
+        return recheck(afresh(reader, faulty.trace, splices))
+
     with np.errstate(all="ignore"):
         with allowance(longest_search(faulty.trace)):
-            dialect = reader.dialect(faulty.trace.sources)
-            if skip := skipped_layer(faulty, dialect, lambda sources: recheck(reader.patched(sources)) in _RIGHT):
+            dialect = parsed(faulty.trace, reader)
+            if skip := skipped_layer(faulty, dialect, lambda splices: verdict_with(splices) in _RIGHT):
                 return Diagnosis([skip])
             found = sample_sets(faulty, stand_ins)
             if (samples := next(found, None)) is None:
                 return Diagnosis()
-            search = PatchSearch(samples, found, dialect, lambda sources: recheck(reader.patched(sources)), file)
+            search = PatchSearch(samples, found, dialect, verdict_with, file)
             if found_early := next(unpatchable(search.source_map), None):
                 return Diagnosis([found_early])
             search.run()
@@ -85,6 +92,8 @@ def diagnose(
         clips = [Finding(CAUSES["broken-clip"], each.site, "broken-clip") for each in search.clip[-1:]]
         elsewhere = [] if search.is_proved else clips or list(stray_inputs(search.source_map))[:1]
         findings = elsewhere or _findings(search, changes, explained)
+        if search.is_proved and (omission := left_out(changes, audit, mended)):
+            return Diagnosis([omission])
         right = _right_values(audit, search.best, findings)
         if search.is_proved:
             return Diagnosis(findings, edits_of(splices), _comparisons(changes, explained, splices), list(right))
@@ -162,16 +171,8 @@ def _lost_slopes(audit: Audit) -> Iterator[Finding]:
 
 def _suspects(audit: Audit, sound: SoundCode, before: float = math.inf) -> Iterator[Finding]:
     """With no one edit to go by: the first statement whose result has no place in the true backward pass."""
-    faulty = audit.faulty
-    for value in (each for each in faulty.backward if each.serial < before):
-        if not faulty.feeds[value]:  # The norm in a clip.
-            continue
-        if value in audit.sound or audit.is_plausible(value) or faulty.weights.isdisjoint(walk([faulty.nodes[value]])):
-            continue
-        for term in (use.term for use in audit.source_map.made.get(value, ()) if not sound.holds(use.term)):
-            if term.kind == "assign" or term.parent and term.parent.kind in ("assign", "return"):
-                yield _mismatch(term)
-                return
+    uses = (use for use in audit.wrong_results() if use.value.serial < before and not sound.holds(use.term))
+    return (_mismatch(use.term) for use in islice(uses, 1))
 
 
 def _comparisons(changes: list[Change], findings: list[Finding], splices: list[Splice]) -> list[Comparison]:

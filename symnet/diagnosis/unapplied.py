@@ -6,12 +6,13 @@ from contextlib import suppress
 from itertools import islice
 
 from symnet.diagnosis.causes import CAUSES
+from symnet.diagnosis.rereading import afresh, parsed
 from symnet.diagnosis.slips import longer_loop
 from symnet.errors import Site
 from symnet.kernel.trace.record import Value
 from symnet.readers.dialect import Dialect
 from symnet.readers.interface import AnyReader
-from symnet.readers.terms import SourceTerm, Splice, TextSpan, edits_of, patched
+from symnet.readers.terms import SourceTerm, Splice, TextSpan, edits_of
 from symnet.report import Edit, Finding
 from symnet.steps.finding.history import Step
 from symnet.steps.flow import in_order
@@ -25,14 +26,13 @@ def applying(
 ) -> tuple[list[Finding], list[Edit]]:
     """`last_uses` has the last value computed from each weight's gradient."""
     news = step.news
-    sources = news[0].trace.sources
-    dialect = reader.dialect(sources)
+    dialect = parsed(trace := news[0].trace, reader)
     ways = [_ways_to_apply(each, use, [*news, *_frozen_with(each, step)], dialect) for each, use in last_uses.items()]
     loops = [(each,) for each in _whole_loops(news, dialect)]
     for way in [*loops, *islice(zip(*ways), _MOST_PROOFS)]:
         splices = list(dict.fromkeys(way))
         with suppress(Exception):  # A patch with which the program fails in any way is no fix.
-            if recheck(reader.patched(patched(sources, splices))) == "proved":
+            if recheck(afresh(reader, trace, splices)) == "proved":
                 site = way[0].source.site(TextSpan(way[0].start, way[0].end))
                 short_loop = Finding(CAUSES["unapplied-gradient"], site, "unapplied-gradient")
                 return [short_loop] if way in loops else [], edits_of(splices)

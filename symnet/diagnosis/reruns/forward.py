@@ -3,7 +3,7 @@
 import re
 
 from symnet.diagnosis.reruns.misspellings import other_axes, other_indices
-from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion, Suggestions, parameters, replaced
+from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion, Suggestions, parameters, replaced, writes
 from symnet.readers.terms import SourceTerm, Splice
 
 
@@ -54,11 +54,45 @@ def fixed_indices(script: Script) -> Suggestions:
                     yield _slip(1.5, term, each.splices, "is not the part that the step updates")
 
 
+def odd_signs(script: Script) -> Suggestions:
+    """`X @ W1 - b1`, where every other bias is added."""
+    sums = (each for each in script.dialect.terms if each in script.forward and each.is_operator("+", "-"))
+    biased = [each for each in sums if script.is_weight(each.children[1])]
+    subtracted = [each for each in biased if each.label == "-"]
+    if len(subtracted) == 1 < len(biased):
+        term = subtracted[0]
+        plus = Splice(term.source, *term.gap, term.source.text[slice(*term.gap)].replace("-", "+"))
+        yield _slip(EVIDENT, term, [plus], "subtracts its bias, unlike the other layers")
+
+
+def repeated_inputs(script: Script) -> Suggestions:
+    """`w1 * a + w2 * a`, where the step moves `w2` by `b`."""
+    inputs = {each.text for term in script.forward for each in term.children}
+    for term in (each for each in script.dialect.terms if each in script.forward and each.is_operator("+")):
+        earlier, last = term.children
+        products = [each for each in earlier.walk() if each.is_operator("*", "@", ".")]
+        if not last.is_operator("*", "@", ".") or sum(map(script.is_weight, last.children)) != 1:
+            continue
+        given, weight = sorted(last.children, key=script.is_weight)
+        if any(given.text == each.text for product in products for each in product.children):
+            updates = (each for each in script.suspects if weight.text in writes(each))
+            for name in (each for update in updates for each in update.walk() if each.kind == "name"):
+                if name.text in inputs and not script.is_weight(name):
+                    yield _slip(EVIDENT, given, replaced([given], name.text), "is the input of two weights in one sum")
+
+
 def unused_weights(script: Script) -> Suggestions:
-    """`h @ W2 + b1`, where `b2` is updated and never used."""
+    """`h @ W2 + b1`, or `h @ W2` alone, where `b2` is updated and never used."""
     read = [each for each in script.dialect.terms if each.parent in script.forward and script.is_weight(each)]
     updated = (each for each in script.dialect.terms if each.parent and each.parent.statement in script.suspects)
-    unused = [each for each in updated if script.is_weight(each) and each.text not in {term.text for term in read}]
+    taken = {arg for value in script.step.forward for arg in value.args}
+    unused = [each for each in updated if script.is_weight(each) and taken.isdisjoint(script.values_of(each))]
     for position, term in reversed(list(enumerate(read))):
         for other in unused if term.text in {each.text for each in read[:position]} else ():
             yield _slip(1, term, replaced([term], other.text), f"is used twice, and `{other.text}` not at all")
+        product = term.parent
+        if product and product.label in ("*", "@", ".", *script.dialect.vocabulary.products):
+            for other in unused if not (product.parent and product.parent.is_operator("+")) else ():
+                yield _slip(
+                    1.1, product, replaced([product], f"({product.text} + {other.text})"), f"lacks `{other.text}`"
+                )

@@ -93,9 +93,12 @@ class Script:
     def is_array(self, term: SourceTerm) -> bool:
         return bool((value := self.value_of(term)) and value.shape)
 
+    def values_of(self, term: SourceTerm) -> list[Value]:
+        """All that a name has held."""
+        return [each.value for each in self.names.history(term.text, term)] if term.kind in ("name", "index") else []
+
     def is_weight(self, term: SourceTerm) -> bool:
-        history = self.names.history(term.text, term) if term.kind in ("name", "index") else []
-        return any(each.value in self.step.olds or each.value in self.step.news for each in history)
+        return any(each in self.step.olds or each in self.step.news for each in self.values_of(term))
 
     @cached_property
     def stores(self) -> list[list[SourceTerm]]:

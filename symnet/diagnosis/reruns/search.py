@@ -1,5 +1,6 @@
 """The suggestions are tried in order of cost, as many as the program's size allows."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -8,8 +9,9 @@ from typing import Generic
 
 from symnet.diagnosis.budget import affordable_checks, longest_search
 from symnet.diagnosis.causes import CAUSES, described
+from symnet.diagnosis.rereading import afresh, parsed
 from symnet.diagnosis.reruns import forward, misspellings, placement, sharing
-from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion
+from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion, reads, writes
 from symnet.kernel.deadline import allowance, seconds_left
 from symnet.readers.interface import AnyReader
 from symnet.readers.terms import edits_of, patched
@@ -18,6 +20,7 @@ from symnet.report.data import FIXED_SIZE
 from symnet.steps.loss.cases import Case
 
 _FAILED_RUN = 0.25  # Of a check.
+_MOST_OF_A_KIND = 4
 _UNPATCHABLE = ("skipped-layer", "overwritten-cache", "stale-value", "broken-clip")
 _KINDS = (
     placement.taken_inside,
@@ -37,6 +40,8 @@ _KINDS = (
     forward.applied_twice,
     forward.dropped_results,
     forward.fixed_indices,
+    forward.odd_signs,
+    forward.repeated_inputs,
     forward.unused_weights,
 )
 
@@ -61,7 +66,8 @@ class Reruns(Generic[AnyReader]):
         causes, found = {each.cause for each in report.findings}, self.evident
         is_roundabout = "mismatch" in causes or len(report.patch) > 1 and "wrong-operand" in causes
         if not found and causes.isdisjoint(_UNPATCHABLE) and (not report.patch or is_roundabout):
-            found = self._first_right(each for each in self._suggestions if each.cost > EVIDENT)
+            others = (each for each in self._suggestions if each.cost > EVIDENT)
+            found = self._first_right(each for each in others if self._may_reach(each, report.findings))
         report.notes += self._notes
         if not found:
             return
@@ -71,11 +77,21 @@ class Reruns(Generic[AnyReader]):
         report.patch = [] if found.changes == "forward" else edits_of(found.splices)
         report.comparisons, report.right = [], []
 
+    def _may_reach(self, suggestion: Suggestion, findings: list[Finding]) -> bool:
+        """Another name is tried only in a statement that is blamed, or in one whose result that statement reads."""
+        if suggestion.cause != "wrong-operand":
+            return True
+        terms = parsed(self._trace, self._reader).terms
+        statements = [each for each in terms if each.kind in ("assign", "return")]
+        blamed = [each for each in statements if any(each.holds(finding.site) for finding in findings)]
+        own = suggestion.term.statement
+        return not blamed or any(each is own or writes(own) & reads(each) for each in blamed)
+
     @cached_property
     def _suggestions(self) -> list[Suggestion]:
         sources = self._trace.sources
         try:
-            script = Script(self._case, self._reader.dialect(sources))
+            script = Script(self._case, parsed(self._trace, self._reader))
             found = sorted((each for kind in _KINDS for each in kind(script)), key=attrgetter("cost"))
         except Exception as error:  # The verdict is already proved, and no fault in explaining it may lose it.
             self._notes.append(f"the search for the faulty line failed ({type(error).__name__}: {error})")
@@ -88,8 +104,12 @@ class Reruns(Generic[AnyReader]):
         return list(distinct.values())
 
     def _first_right(self, suggestions: Iterable[Suggestion]) -> Suggestion | None:
+        tried = Counter[str]()
         with allowance(self._seconds):
             for each in suggestions:
+                tried[each.cause] += 1
+                if tried[each.cause] > _MOST_OF_A_KIND:
+                    continue
                 if self._checks_left <= 0 or seconds_left() < 0:
                     break
                 with suppress(Exception):  # An edit with which the program fails in any way is no fix.
@@ -104,9 +124,9 @@ class Reruns(Generic[AnyReader]):
         self._checks_left -= _FAILED_RUN
         verdict = self._recheck(self._reader.patched(sources))
         self._checks_left -= 1 - _FAILED_RUN
-        # That check ran the loops by the old text's plan. A reader that has not run has none to hand on.
-        afresh = self._reader.patched(sources).patched(sources)
-        return verdict in enough and self._recheck(afresh) in enough and seconds_left() > 0
+        if verdict not in enough:  # Most edits fail, and the old text's plan of the loops is enough to show that.
+            return False
+        return self._recheck(afresh(self._reader, self._trace, suggestion.splices)) in enough and seconds_left() > 0
 
 
 def _changed_lines(suggestion: Suggestion) -> frozenset[object]:
