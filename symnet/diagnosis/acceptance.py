@@ -31,6 +31,11 @@ class SoundCode:
         namesakes = {function for function, each in slopes if each.name and each.name in function.label}
         self.wrong_helpers = set(self._find_wrong_helpers()) - namesakes
         self._slope_helpers = {function for function, _ in slopes} - self.wrong_helpers
+        # `a >= 0` is a ReLU's slope only from its input. If that has no name, the helper is meant for the output too.
+        uses = (use for uses in self._source_map.made.values() for use in uses)
+        stored = {audit.faulty.nodes.get(use.value) for use in uses if use.term.parent is use.term.assignment}
+        unnamed = (function for function, each in slopes if each.argument not in stored)
+        self._ties = {term for function in unnamed for term in function.walk() if term.is_operator(">=", "<")}
         self._results = {
             value: item.function
             for item in self._source_map.returned
@@ -42,10 +47,12 @@ class SoundCode:
         """Whether the forward pass evaluates the term too, or it is part of a right slope."""
         uses = (use for use in self._source_map.uses.get(term, ()) if not use.is_returned)
         is_shared = any(value in self._computed for use in uses for value in use.affected)
-        return is_shared or term.function in self._slope_helpers
+        return is_shared or term.function in self._slope_helpers and term not in self._ties
 
     def is_changed_by(self, change: Change, trial: Trial) -> bool:
         """Whether a function no longer returns a right gradient, as `dout @ W.T` would with another layer's mask."""
+        if change.term in self._ties:
+            return change.cause != "wrong-comparison"
         results = (value for value, function in self._results.items() if function is change.term.function)
         return not all(_equal(trial[value], self._audit.trial[value]) for value in results)
 

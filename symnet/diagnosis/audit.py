@@ -49,7 +49,9 @@ def is_rearranged(value: Value) -> bool:
 
 
 def _is_whole_statement(term: SourceTerm) -> bool:
-    return term.kind == "assign" or term.parent is not None and term.parent.kind in ("assign", "return")
+    if not term.parent or term.kind == "assign":
+        return True
+    return term.parent.kind in ("assign", "return") and term is term.parent.children[-1]
 
 
 class MultipleIndex:

@@ -107,14 +107,14 @@ class Reruns(Generic[AnyReader]):
         tried = Counter[str]()
         with allowance(self._seconds):
             for each in suggestions:
-                tried[each.cause] += 1
-                if tried[each.cause] > _MOST_OF_A_KIND:
+                if tried[each.cause] >= _MOST_OF_A_KIND:
                     continue
                 if self._checks_left <= 0 or seconds_left() < 0:
                     break
                 with suppress(Exception):  # An edit with which the program fails in any way is no fix.
                     if self._is_right(each):
                         return each
+                    tried[each.cause] += 1
         return None
 
     def _is_right(self, suggestion: Suggestion) -> bool:
