@@ -76,12 +76,12 @@ def _names(script: Script, twins: list[SourceTerm]) -> Suggestions:
         if (
             held is own
             or is_setting
-            or held is script.case.candidate.reading.loss
+           
             or term.statement.holds(history[0].site)
         ):
             continue
         likeness = difflib.SequenceMatcher(None, name.lower(), term.text.lower()).ratio()
-        if is_unread + (likeness >= 0.4) + (held.dimensions == own.dimensions) >= 2:
+        if is_unread + (likeness >= 0.4) + (held.dimensions == own.dimensions != ()) >= 2:
             yield Suggestion(2.4 - likeness - 0.6 * is_unread, term, replaced(twins, name), "wrong-operand", "formula")
 
 
