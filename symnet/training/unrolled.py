@@ -65,12 +65,13 @@ def _place(entry: FlatEntry, at: dict[sympy.Symbol, sympy.Integer]) -> tuple[sym
 @lru_cache(maxsize=64)
 def unrolled_stepper(step: StepGraph, dtype: np.dtype[Any]) -> Stepper:
     lines = _Lines(nests := Nests(step, use_blas=False))
-    arguments = [lines.declare(inputs) for inputs in (step.state, step.data, step.settings)]
+    # Two lists are handed over much faster than all their entries.
+    arguments = [lines.declare(step.state), lines.declare([*step.data, *step.settings])]
     for nest in nests.statements:
         assert isinstance(nest, Nest)
         lines.run(nest)
     results = [[lines.entries[place] for place in lines.places(step.state)], lines.entries[nests.arrays[step.loss], 0]]
-    function = lambdified([*itertools.chain(*arguments)], lines.assignments, results, _NAMESPACE, INLINE)
+    function = lambdified(arguments, lines.assignments, results, _NAMESPACE, INLINE)
     ends = np.cumsum([size_of(each) for each in step.state])[:-1]
 
     def stepper(
@@ -81,7 +82,7 @@ def unrolled_stepper(step: StepGraph, dtype: np.dtype[Any]) -> Stepper:
         seen = []
         try:
             for given in zip(*columns, *(itertools.repeat(float(each), len(order)) for each in settings)):
-                weights, loss = function(*weights, *given)
+                weights, loss = function(weights, given)
                 seen.append(loss)
             losses[:] = seen
             if not np.isfinite(np.concatenate([weights, losses]).astype(dtype)).all():
