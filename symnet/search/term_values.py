@@ -26,6 +26,7 @@ _DRAW_LABEL = 51  # The last that `np.einsum` accepts.
 _MOST_ENTRIES, _SHORT = 20_000_000, 6
 _NOISE_REACH = 8
 _LEAST_LEVEL = 0.25  # A sum may be small by chance, and the same weights may be used again.
+_LOST = 1e-6
 _KINKS = (f.MAXIMUM, f.MINIMUM)
 
 
@@ -63,6 +64,7 @@ class TermValues:
         masks = [term for term in order if (term.facts.mask or term.data in _KINKS) and not term.facts.fixed]
         labels = [term for term in order if term.kind == "input" and term.data[0].domain.kind == "labels"]
         discrete = masks + labels if len(labels) > 1 else masks
+        self.inputs = sum(term.cone for term in order if term.kind == "input")  # A bit for each, as in a cone.
         self._draws = _DRAWS if all(term.extents for term in discrete) else _SCALAR_DRAWS
         self._needs_positives = any(map(_has_narrow_domain, order))
         self.rng = np.random.default_rng(0)
@@ -122,16 +124,25 @@ class TermValues:
         places = {label: place for place, label in enumerate(labels)}
         return [spread(values[view.term], view.renamed(places).labels, len(places)) for view in views]
 
+    def _size(self, term: Term) -> float:
+        if term not in self._largest:
+            self._largest[term] = float(np.abs(self.value(term)).max(initial=0))
+        return self._largest[term]
+
+    def telling_part(self, term: Term) -> Term:
+        """The term, or the operand that is lost in its rounding, as a vanished gradient is in a running total."""
+        if term.data in (f.ADD, f.SUBTRACT):
+            small, large = sorted((arg for arg, _ in term.args), key=self._size)
+            if self._size(small) < _LOST * self._size(large) and not (small.facts.fixed or self.is_noise(small)):
+                return small
+        return term
+
     def is_noise(self, term: Term, window: Container[Term] | None = None) -> bool:
         """Whether a term looks like zero: what is left when larger terms cancel, or a multiple of that."""
-        value = self.value if window is None else self._window_values([term], window).__getitem__
-
-        known = self._largest if window is None else {}
+        values = {} if window is None else self._window_values([term], window)
 
         def size(each: Term) -> float:
-            if each not in known:
-                known[each] = float(np.abs(value(each)).max(initial=0))
-            return known[each]
+            return self._size(each) if window is None else float(np.abs(values[each]).max(initial=0))
 
         def is_noise(each: Term, reach: int) -> bool:
             if not 0 < size(each) < TOLERANCE or not reach or window is not None and each not in window:

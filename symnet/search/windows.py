@@ -40,13 +40,15 @@ class NumericGuide:
 
     def earlier_multiples(self, term: Term) -> Iterator[View]:
         # The ratio of the two halves of the draws is the same for every multiple and transposition of a term.
-        value = self._values.value(term)
+        value = self._values.value(self._values.telling_part(term))
         first, second = (np.abs(value).reshape(2, -1) @ _weights(value.shape)).tolist()
         if not 0 < first + second < math.inf:
             return
         bucket = round((math.log(first) - math.log(second)) * _BUCKETS) if first and second else 0
         if term.kind in ("map", "sum"):
             near = [other for key in (bucket, bucket - 1, bucket + 1) for other in self._buckets.get(key, ())]
+            if term.facts.mask or first == second:  # Masks agree by chance, and the count of any maximum's ties is 1.
+                near = [other for other in near if not (term.cone ^ other.cone) & self._values.inputs]
             yield from itertools.islice(self._matches(term, near[:_MOST_COMPARED]), _MOST_OFFERED)
         self._buckets.setdefault(bucket, []).append(term)
 
