@@ -17,12 +17,13 @@ from symnet.kernel.graph.nodes import Node, constant, leaf, node, rewrite
 from symnet.kernel.graph.operations import Leaf
 from symnet.kernel.graph.scalars import pointwise
 from symnet.kernel.graph.tensor import Exact, walk
-from symnet.printing.branches import with_harmless_branches
+from symnet.printing.branches import with_harmless_bound, with_harmless_branches
 from symnet.printing.composites import Call, library_call
 from symnet.printing.patterns import number_of, operands
 from symnet.printing.powers import as_call, nonzero
 from symnet.printing.proving import if_proved
 from symnet.printing.signs import signs_under
+from symnet.printing.ties import as_choice, own_side, sides_under
 
 _X = sympy.Symbol("x")
 Formula = Callable[..., Node]
@@ -71,6 +72,7 @@ CALLS = (
     LOG1P,
     ERFC,
     library_call("expm1", lambda x: exp(x) - 1, lambda g, x: g * exp(x)),
+    library_call("gumbel", lambda x: exp(-exp(x)), lambda g, x: -g * exp(x - exp(x))),
     library_call("arcsinh", _as_in_kernel(sympy.asinh), lambda g, x: g / _of(HYPOT, x, 1)),
     library_call("arccosh", _as_in_kernel(sympy.acosh), lambda g, x: g / sqrt(x**2 - 1)),
     library_call("arctanh", _as_in_kernel(sympy.atanh), lambda g, x: g / (1 - x**2)),
@@ -160,7 +162,7 @@ def with_calls(roots: Iterable[Node], keep: Container[Node]) -> dict[Node, Node]
         if isinstance(each.op, Leaf) or not varying.isdisjoint(each.args):
             varying.add(each)
     new: dict[Node, Node] = {}
-    signs = signs_under(roots)
+    signs, sides = signs_under(roots), sides_under(roots, keep)
     kept: set[Node] = set()  # These two are of the new nodes.
     positive: set[Node] = set()
 
@@ -176,6 +178,10 @@ def with_calls(roots: Iterable[Node], keep: Container[Node]) -> dict[Node, Node]
         args = [new[arg] for arg in old.args]
         if old.function is f.WHERE:
             return with_harmless_branches(node(old.op, *args), kept, positive)
+        if bound := with_harmless_bound(node(old.op, *args), sides.get(old, own_side(old)), kept, positive):
+            return bound
+        if old in sides:
+            return as_choice(old, args, sides[old])
         return as_call(old, args, signs.floored)
 
     def rule(old: Node, args: list[Node]) -> Node:

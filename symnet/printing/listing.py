@@ -9,7 +9,7 @@ import sympy
 
 from symnet.errors import InputError
 from symnet.kernel.graph import functions as f
-from symnet.kernel.graph.nodes import Node, leaf, leaves, rebuild, rewrite, size_symbols
+from symnet.kernel.graph.nodes import Node, leaf, leaves, node, rebuild, rewrite, size_symbols
 from symnet.kernel.graph.operations import Constant
 from symnet.kernel.graph.sampling import distinct_sizes
 from symnet.kernel.graph.sizes import Size, symbols_in
@@ -18,7 +18,7 @@ from symnet.printing.composites import Call
 from symnet.printing.lines import Line, Routine
 from symnet.printing.lookups import with_lookups
 from symnet.printing.names import Namer, plain
-from symnet.printing.patterns import without_ones
+from symnet.printing.patterns import operands, without_ones
 from symnet.printing.powers import with_one_for_zero
 from symnet.printing.spelling import ATOM, Phrase, Speller
 
@@ -35,6 +35,9 @@ def _spellable(code: Routine, forms: Container[str]) -> Routine:
         # At a tie, `maximum(x, 0)` has its left slope. With the same for `minimum(x, 0)`, an ELU is right at 0.
         if old.function is f.ABOVE and isinstance(args[0].op, Constant):
             return old.apply(f.AT_LEAST, *args)
+        if old.function is f.WHERE:  # A branch that was made harmless asks the same test again.
+            branches = [x.args[i] if operands(x, f.WHERE)[:1] == (args[0],) else x for i, x in enumerate(args)]
+            return short if (short := node(old.op, args[0], *branches[1:])).shape == old.shape else None
         if isinstance(old.function, Call) and old.function.name not in forms:
             return with_one_for_zero(old, args) or old.function.formula(*args)
         return None

@@ -113,6 +113,21 @@ EXTREMES = [
     (lambda x, y: np.where(x > 0, np.sqrt(x) * y, y), [4, 2], [0.5, 2]),
     (lambda x, y: np.where(x <= y, 3 * y, np.log(x - y)), [2, 2], [0, 3]),
     (lambda x, y: np.where(y != 0, np.divide(x, y), x), [2, 0], [1, 0]),
+    (lambda x, y: np.where(x > 0, x, y * np.expm1(x)), [200, 2], [1, 0]),
+    (lambda x, y: np.minimum(np.exp(x) - 1, 0) + y, [200, 2], [0, 1]),
+    (lambda x, y: np.clip(np.exp(x), 0.1, 5) * y, [200, 2], [0, 5]),
+    (lambda x, y: np.maximum(np.log(x), -9) * y, [0, 2], [0, -9]),
+    (lambda x, y: x * np.minimum(1, np.divide(1, np.linalg.norm(x))) + y, [0, 2], [1, 1]),
+    (lambda x, y: np.exp(-np.exp(x)) + y, [200, 2], [0, 1]),
+    # Kinks that cancel, at the point where they meet.
+    (lambda x, y: np.maximum(x, y) + np.log1p(np.exp(-np.abs(x - y))), [2, 2], [0.5, 0.5]),
+    (lambda x, y: np.maximum(x, y) + np.minimum(x, y), [2, 2], [1, 1]),
+    (lambda x, y: np.maximum(x, 0) - np.maximum(-x, 0) + y, [0, 2], [1, 1]),
+    (lambda x, y: np.where(x >= 0, np.maximum(x, 0), np.expm1(np.minimum(x, 0))) + y, [0, 2], [1, 1]),
+    (lambda x, y: np.where(x >= 0, special.expit(np.abs(x)), special.expit(-np.abs(x))) + y, [0, 2], [0.25, 1]),
+    (lambda x, y: y * np.sign(x) * np.log1p(np.abs(x)), [0, 2], [2, 0]),
+    (lambda x, y: np.sign(x) * (np.abs(x) + y), [0, 2], [0, 0]),
+    (lambda x, y: np.abs(x) + y, [0, 2], [0, 1]),
 ]
 
 
