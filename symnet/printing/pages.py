@@ -32,6 +32,7 @@ HEADINGS = {
 }
 _A, _B = Phrase("a"), Phrase("b")  # The operands in a note.
 _DECLARED = {
+    "mask": "is binary",
     "positive": "is positive",
     "unit": "is positive",
     "symmetric": "is symmetric",

@@ -13,9 +13,40 @@ SQUARE = r"Let $x \in ℝ^n$ and $A \in ℝ^{n \times n}$. "
 LAYERS = r"$W^l \in ℝ^{n_l \times n_{l-1}}$, $z^l = W^l a^{l-1} + b^l$, $a^l = f(z^l)$, $\delta^l = ∂C / ∂z^l$. "
 SOFTMAX = r"\[ p_i = \frac{e^{z_i}}{\sum_k e^{z_k}} \] "
 LINEAR = r"$y_i = \sum_j W_{ij} x_j$ and $L = \frac12 \sum_i y_i^2$. "
+CUBE = r"Let $f(x) = x^3$. "
+BY_LABEL = r"$q = \begin{cases} p & y = 1 \\ 1 - p & \text{otherwise} \end{cases}$. "
 
 # Each is proved with the first of its two pieces in place of `@`, and refuted with the second.
 PAIRS = {
+    "a derivative at its own variable": (r"$L = w^3$. \[ \frac{∂L}{∂w}(w) = @ w^2 \]", "3", "2"),
+    "a derivative at a point": (CUBE + r"\[ \frac{df}{dx}(2 a)^2 = @ a^4 \]", "144", "36"),
+    "a derivative at several variables": (r"$g(x, y) = x^2 y$. \[ \frac{∂g}{∂x}(x, y) = @ x y \]", "2", "3"),
+    "an error called e": (r"$e = w - t$, $E = \frac12 (e)^2$. \[ ∂E / ∂w = @ e \]", "", "2"),
+    "cases by a label": (
+        BY_LABEL + r"$y \in \{0, 1\}$. \[ ∂q / ∂p = @ [y = 1] - 1 \]",
+        "2",
+        "3",
+    ),
+    "a column by its number": (
+        r"$X \in ℝ^{n \times 3}$, $u = X_{:,2}$, $L = w u^T u$. \[ ∂L / ∂w = u^T X_{:,@} \]",
+        "2",
+        "3",
+    ),
+    "a function in brackets": (CUBE + r"\[ (\nabla f)(x) = @ x^2 \]", "3", "2"),
+    "a factor after a derivative": (
+        r"$\sigma(x) = \tanh x$, $a = \sigma(z)$, $z = w x + b$. \[ ∂a / ∂@ = \frac{∂\sigma}{∂z} (x) \]",
+        "w",
+        "b",
+    ),
+    "a number after a derivative's sign": (r"\[ \frac{d}{dx} \frac12 (x - y)^2 = @ (x - y) \]", "", "2"),
+    "a condition before a colon": (SOFTMAX + r"\[ i \ne j : ∂p_i / ∂z_j = @ p_i p_j \]", "-", ""),
+    "a condition after for all": (SOFTMAX + r"\[ ∂p_i / ∂z_j = @ p_i p_j \quad \forall j \ne i \]", "-", ""),
+    "the softmax of an entry": (
+        r"$z \in ℝ^n$, $p_i = \mathrm{softmax}(z_i)$. \[ ∂p_i / ∂z_j = p_i (\delta_{ij} @ p_j) \]",
+        "-",
+        "+",
+    ),
+    "a bracket after a logarithm": (r"$a = e^z$. \[ \frac{d}{dz} \log a (1 + a) = @ + a / (1 + a) \]", "1", "2"),
     "a decimal": (r"$y = 1.6 x^2$. \[ dy/dx = @ x \]", "3.2", "3.3"),
     "a plain 1 for ones": (r"$z \in ℝ^n$. \[ \nabla_z (1^T z)^2 = @ (1^T z) 1 \]", "2", "3"),
     "the derivative of a whole sum": (r"$z = w x + b$. \[ ∂z / ∂w = \frac{∂}{∂w} w x + b = @ \]", "x", "w"),
@@ -180,6 +211,11 @@ def test_what_looks_like_a_claim_does_not_pass_unseen(kind):
 
 # Each is refuted without the words, and with them may be what its author meant.
 NARROWED = {
+    "a condition in its row": (SOFTMAX + r"\[ @ ∂p_i / ∂z_j = -p_i p_j \]", r"\forall j \ne i, \quad"),
+    "a condition on its sign": (SOFTMAX + r"\[ ∂p_i / ∂z_j \overset{@}{=} p_i (1 - p_j) \]", "i = j"),
+    "a remark in its row": (r"$h = \max(0, z)$. \[ ∂h / ∂z = 1 @ \]", r"\quad \text{(on the right)}"),
+    "a set of inputs": (r"$h = |z|$. \[ ∂h / ∂z = 1 @ \]", r"\quad \forall z \in (0, 1)"),
+    "a colon": (r"$y = x^2$. \[ dy/dx = 4 x @ \]", ": 2"),
     "a property": (SQUARE + r"@ $L = \|A x\|^2$. \[ \nabla_x L = 2 x \]", "Let $A$ be orthogonal."),
     "a factor": (r"$L = (y - t)^2$. @ \[ ∂L / ∂y = y - t \]", "Dropping the factor,"),
     "a stopped gradient": (r"$y = r + w u$ @. $L = (y - w s)^2$. \[ ∂L / ∂w = 2 (w s - y) s \]", "is held fixed"),
@@ -230,6 +266,7 @@ def test_words_that_narrow_a_claim_keep_it_from_being_refuted(kind):
         r"$L = x^2$. So $∂L / ∂x = 2 x$. \begin{mine} ∂L / ∂x = x \end{mine}",
         r"$L = x^2$. So $∂L / ∂x = 2 x$. \[ [∂L / ∂x = x] \]",
         r"$L = x^2$. So $∂L / ∂x = 2 x$. The gradient is $q = x$.",
+        BY_LABEL + r"\[ ∂q / ∂p = -1 \]",
     ],
 )
 def test_what_holds_only_in_a_reading_that_the_text_does_not_bear_is_not_proved(text):
@@ -261,6 +298,10 @@ def test_what_holds_only_in_a_reading_that_the_text_does_not_bear_is_not_proved(
         "$L = a b$. \\[ ∂L / ∂a = b \n ∂L / ∂b = a \\]",
         r"$a = \max(0, z)$. If the unit is active, \[ ∂a / ∂z = 1 \]",
         r"$a = g(z)$, $C = (a - y)^2$. \[ ∂C / ∂z = 2 (a - y) \frac{∂h}{∂z} \]",
+        r"$h = \max(0, z)$. \[ \frac{∂h}{∂z}(2) = 1 \]",
+        r"$h = \max(0, z)$. \[ ∂h / ∂z = 1_{(0, \infty)}(z) \]",
+        r"$p = \mathrm{softmax}(z)$, $L = -\log p_y$. \[ ∂L / ∂z_i = p_i - y_i \]",
+        r"$p_i = \mathrm{softmax}(z_i)$. \[ ∂p_i / ∂z_j = 0 \cdot p_i \quad (i \ne j) \]",
     ],
 )
 def test_another_convention_is_not_refuted(text):
@@ -278,8 +319,9 @@ def test_a_derivative_that_is_set_to_zero_is_no_claim(chain):
     [
         r"$x_j = \sum_i y_i w_{ji}$, $y_j = f(x_j)$, $E = \sum_j y_j^2$. \[ ∂E / ∂w_{ji} = @ y_j f'(x_j) y_i \]",
         r"$z = w x$, $a = f(z)$. \[ ∂\lambda / ∂w = \frac{@}{2} \frac{∂\lambda}{∂z} x \]",
+        SQUARE + r"$L = \|A x\|^2$. \[ \nabla_x L = @ A'(A x) \]",
     ],
-    ids=["layers that letters tell apart", "a loss that is only differentiated"],
+    ids=["layers that letters tell apart", "a loss that is only differentiated", "a prime before a bracket"],
 )
 def test_a_reading_that_is_only_supposed_proves_but_does_not_refute(text):
     assert [check(text.replace("@", each)).verdict for each in "23"] == ["proved", "unknown"]

@@ -322,9 +322,8 @@ def _strangers(equation: Equation, attempts: Sequence[Attempt]) -> Iterator[Doub
                 or name.family in other | section.size_names | section.functions
             )
             is_used = any(each.name.family in other or each.is_derivative for each in users)
-            is_given = (
-                name.family in section.losses or name.base in _CONSTANTS | section.index_letters | section.subscripts
-            )
+            is_index = name.base in section.index_letters | section.subscripts and name not in section.index_counts
+            is_given = name.family in section.losses or name.base in _CONSTANTS or is_index
             if not is_known and not is_used and not is_given:
                 yield Doubt(f"`{name}` is on one side only, and is never defined", f"${tex(name)} = ...$")
             if name.base[0] == "δ" and not is_known and not (name == Name("δ") and name not in section.index_counts):

@@ -17,7 +17,7 @@ from symnet.readers.latex.arithmetic import MATRIX, as_array, entrywise, is_squa
 from symnet.readers.latex.lexicon import is_loss_letter
 from symnet.readers.latex.scope import Scope
 from symnet.readers.latex.section import GAMMA, Definition, Doubt
-from symnet.readers.latex.spelling import in_tex, spell
+from symnet.readers.latex.spelling import in_tex, spell, tex
 from symnet.readers.latex.standard import ENTRYWISE
 from symnet.readers.latex.syntax import FunctionCall, IndexedName, Name, Standard, Tree
 from symnet.readers.latex.tokens import Unread
@@ -70,9 +70,19 @@ def standard(scope: Scope, tree: Standard) -> IndexedValue:
         return both.summed(both.axes)
     if tree.function not in _ON_ARRAYS or len(values) != 1 or tree.primes:
         raise Unread(f"symnet has no rule for `{spell(tree)}`")
-    if tree.function not in ("bars", "primed"):
+    if tree.function == "softmax" and values[0].open and (name := _vector_of(tree.arguments[0])):
+        cause = f"`{spell(tree)}` is read as an entry of the softmax of `{name}`"
+        scope.reading.doubts.append(Doubt(cause, f"${tex(name)} \\in \\mathbb{{R}}^{{n}}$"))
+    elif tree.function not in ("bars", "primed"):
         as_array(scope, values[0])
     return _ON_ARRAYS[tree.function](scope, tree, values[0])
+
+
+def _vector_of(tree: Tree) -> Name | None:
+    """`z`, for `z_i`."""
+    if isinstance(tree, IndexedName) and len(tree.indices) == 1 and syntax.EXAMPLE not in tree.name.upper:
+        return tree.name
+    return None
 
 
 def _direction(scope: Scope, tree: Tree, value: IndexedValue, has_all: bool = False) -> tuple[Label, ...]:

@@ -56,12 +56,19 @@ class Chain:
         goes_on = following[:1].islower() or following[:1] in ",("
         return bool(_PROVISO.match(self.remark.lower()) or goes_on and _PROVISO.match(following))
 
+    @property
+    def has_aside(self) -> bool:
+        """Whether words or a comparison stand beside it, which may say for which inputs it is meant."""
+        return bool(self.remark) or self.passage.has_condition
+
     def misreadings(self, is_last: bool) -> Iterator[str]:
         """Why one of its links may not be the one that its author sees."""
         if self.is_uncertain or self._may_be_several():
             yield "the text does not make plain what the two sides are"
         if is_last and (number := _EQUATION_NUMBER.search(spelt(self.members[-1].tokens))):
             yield f"`{number[1]}` is read as a factor; if it is the equation's number, use `\\tag`"
+        if any(a.relation == "=" and b.relation == ":" and b.tokens for a, b in pairwise(self.members)):
+            yield "what follows the colon is left out, but the colon may be a product or a quotient"
         if any(token.text.endswith("cancel") for token in self.passage.tokens):
             yield "what is struck out is read as if it were not"
 
@@ -210,11 +217,12 @@ class Chains:
             self._row[-1].provisos[-1].members[-1].tokens.extend([tokens[0]._replace(text=","), *tokens])
         elif self._row and _is_proviso(self._row[-1], tokens):
             inside = tokens[1:-1] if tokens[0].text == "(" else tokens
+            inside = inside[1:] if joined(inside[:1]) == r"\forall" else inside
             self._row[-1].provisos.append(Chain(members_of(inside), passage))
         elif _hides_equation(tokens):
             self._fail(passage, tokens, "an equation stands within brackets, or in an environment that has no rule")
         else:
-            self._begin(Chain(members_of(tokens), passage))
+            self._begin(_chain_of(members_of(tokens), passage))
 
     def _fail(self, passage: Passage, tokens: Sequence[Token], reason: str) -> None:
         members = [Member("", passage.line, []), Member("=", passage.line, list(tokens))]
@@ -242,6 +250,14 @@ class Chains:
             self._row.append(chain)
         chain.members += members
         self._note_skip(chain)
+
+
+def _chain_of(members: list[Member], passage: Passage) -> Chain:
+    """In `i \\ne j : a = b`, what comes before the colon is a proviso."""
+    relations = [member.relation for member in members]
+    if relations[2:4] != [":", "="] or relations[1] not in {*COMPARISONS, "="} or len(members[1].tokens) > 1:
+        return Chain(members, passage)
+    return Chain([members[2]._replace(relation=""), *members[3:]], passage, [Chain(members[:2], passage)])
 
 
 def _unwrapped(tokens: list[Token]) -> list[Token]:

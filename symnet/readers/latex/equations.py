@@ -27,8 +27,11 @@ from symnet.readers.latex.syntax import (
     values_in,
 )
 from symnet.readers.latex.tokens import ACCENTS, Unread, joined
+from symnet.readers.latex.typography import REALS
 
 BAR = ACCENTS[r"\bar"]
+_WHOLE_SET = rf"{re.escape(REALS)}(\^[^+>]+)?|\\\{{[01],.*|\[\w\]"
+_RANGE = re.compile(rf"\w'?(,\w'?)*(∈({_WHOLE_SET}))?|\w=[01],.*|[01]≤\w≤.*")
 
 
 def target_of(tree: Tree | Unread) -> Definition | None:
@@ -157,4 +160,4 @@ def numbers_in(side: Side) -> list[Numeral]:
 def are_ranges(chain: Chain) -> bool:
     """Whether its provisos only say `\\forall i`, or give the range of an index."""
     texts = ["".join(x.relation + joined(x.tokens) for x in each.members) for each in chain.provisos]
-    return all(re.fullmatch(r"\\forall.*|\w=[01],.*|[01]≤\w≤.*", text) for text in texts)
+    return all(map(_RANGE.fullmatch, texts))

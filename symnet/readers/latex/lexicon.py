@@ -71,6 +71,7 @@ class Lexicon:
     families: set[Name] = field(default_factory=set)
     functions: set[str] = field(default_factory=set)
     bare: set[str] = field(default_factory=set)
+    transposed: set[str] = field(default_factory=set)  # Inputs with a prime before a bracket, as in X'(y - b).
     defined: set[str] = field(default_factory=set)
     gates: set[str] = field(default_factory=set)  # Bases that a function gives, as an LSTM's `i`.
     parameters: dict[str, Letter] = field(default_factory=dict)  # Of the functions that have just one.
@@ -267,7 +268,9 @@ def _find_functions(
     lexicon.bare = {
         each.symbol.base for each in (*trees, *shaped) if isinstance(each, IndexedName) and each not in not_values
     }
-    heads = [each.head for each in calls if each.primes]
+    values = lexicon.bare - _FUNCTION_LETTERS - {each.head.symbol.base for each in calls if not each.primes}
+    lexicon.transposed = {each.head.symbol.base for each in calls if each.primes == 1} & values - lexicon.defined
+    heads = [each.head for each in calls if each.primes and each.head.symbol.base not in lexicon.transposed]
     for target in targets:
         call = target.inner if isinstance(target, Subscripted) else target
         if isinstance(call, FunctionCall):

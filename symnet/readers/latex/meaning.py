@@ -12,14 +12,14 @@ from symnet.kernel.graph import build
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.nodes import Node, constant
 from symnet.kernel.graph.sizes import Size, at_least, canonical_size
-from symnet.readers.latex import arithmetic, calls, differentiation
+from symnet.readers.latex import arithmetic, calls, differentiation, points
 from symnet.readers.latex import syntax as s
 from symnet.readers.latex.arithmetic import MATRIX, entrywise
 from symnet.readers.latex.inputs import size_of
 from symnet.readers.latex.reading import Inapplicable, Reading
 from symnet.readers.latex.scope import Scope, positions
-from symnet.readers.latex.section import Doubt
-from symnet.readers.latex.spelling import spell
+from symnet.readers.latex.section import Doubt, Fact
+from symnet.readers.latex.spelling import spell, tex
 from symnet.readers.latex.syntax import Name, StepIndex
 from symnet.readers.latex.tokens import Unread
 from symnet.readers.latex.values import COLUMN, ROW, IndexedValue, Label, Misshapen, scalar
@@ -147,6 +147,8 @@ def _standard(scope: Scope, tree: s.Standard) -> IndexedValue:
         return _shaped(scope, tree.arguments, lambda shape: build.broadcast(constant(0), shape))
     if tree.function == "reshape":
         return _reshaped(scope, tree)
+    if tree.function == points.AT:
+        return points.value_at(scope, tree)
     return calls.standard(scope, tree)
 
 
@@ -207,8 +209,20 @@ def truth(scope: Scope, tree: s.Test) -> IndexedValue:
     if counters := {x.name: index for x in s.entries(tree) if (index := _index(scope, x)) and index[0] != "y"}:
         scope = _counting(scope, tree, counters)
     values = [scope.value(each) for each in tree.operands]
+    if tree.relations[0] in "=≠" and (name := _undeclared_label(scope, tree)):
+        cause = f"a proof would leave out the case `{spell(tree)[1:-1]}`, since `{name}` may be any real"
+        scope.reading.bars.append(Doubt(cause, f"${tex(name)}$ is binary"))
     tests = [entrywise(scope, _TESTS[sign], values[i : i + 2], tree) for i, sign in enumerate(tree.relations)]
     return tests[0] if len(tests) == 1 else entrywise(scope, operator.mul, tests[:2], tree)
+
+
+def _undeclared_label(scope: Scope, tree: s.Test) -> Name | None:
+    """The `y` of `y = 1`. For a variable, such a case is a mere kink, but for a label it is half of the claim."""
+    section, names = scope.section, [each.name for each in s.entries(tree)]
+    if any(name in section.variables or name in scope.bound or section.definition(name) for name in names):
+        return None
+    is_binary = any(scope.reading.facts.get(name.family, Fact("")).kind == "mask" for name in names)
+    return names[0] if names and not is_binary else None
 
 
 def _counting(scope: Scope, tree: s.Test, counters: Mapping[Name, str]) -> Scope:
@@ -251,7 +265,7 @@ def _joined_cases(scope: Scope, tree: s.Cases) -> IndexedValue | None:
     first = tree.conditions[0]
     at = int(first.relations == ("≤", "≤"))
     index, origin = _index(scope, first.operands[at]), spell(first.operands[1 - at])
-    if not index or origin not in ("0", "1") or not at and first.relations != ("=",):
+    if not index or index[0] == "y" or origin not in ("0", "1") or not at and first.relations != ("=",):
         return None
     start: Size = int(origin)
     parts = []
@@ -378,6 +392,8 @@ def _sum_over_steps(scope: Scope, tree: s.Summation, pattern: StepIndex) -> Inde
 
 
 def _product(scope: Scope, tree: s.Product) -> IndexedValue:
+    if shorter := points.with_point(scope, tree):
+        return scope.value(shorter)
     links = [i for i, each in enumerate(tree.factors) if differentiation.is_chain_factor(scope, each)]
     may_chain = links and not scope.reading.is_layout_declared and len(links) < len(tree.factors)
     if may_chain and scope.reading.choose((tree, "chain"), ["", "derivatives are multiplied as the chain rule means"]):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 from symnet.errors import InputError, Site
@@ -18,6 +19,7 @@ _HEADINGS = {r"\chapter", r"\section", r"\subsection", r"\subsubsection", r"\par
 _LONGEST_SENTENCE = 300
 _LONGEST_DERIVATIVE = 20  # Tokens.
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.;!?](?:\s|$)|\n")
+_CONDITION = re.compile(r"[≠<>≤≥∈]|\\(neq?|[lg]eq?(slant)?|[lg]t|in|not|notin) |(set|stackrel|tag) \{[^{}]*=")
 
 
 @dataclass(eq=False)
@@ -39,6 +41,11 @@ class Passage:
     def lead_in(self) -> str:
         """The words of its sentence that come just before it."""
         return _SENTENCE_END.split(self.before.rstrip() if self.kind == "display" else self.before)[-1].lower()
+
+    @cached_property
+    def has_condition(self) -> bool:
+        """Whether it has a comparison anywhere, or an equation in a tag or over a sign."""
+        return bool(_CONDITION.search(" ".join(token.text for token in self.tokens)))
 
     @property
     def follow_up(self) -> str:

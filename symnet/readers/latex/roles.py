@@ -189,6 +189,10 @@ class Roles:
         if statement.relations and ends_passage:
             self.case, self.last_case = (), self.case
 
+    def _is_number(self, side: Side) -> bool:
+        """An `e` that has an equation is an error, and not Euler's."""
+        return is_number(side) and Name("e") not in self.targets.intersection(names_in([side]))
+
     def _remark(self, sides: Sequence[Side], status: str, text: str) -> None:
         self.section.remarks.append(Remark(sides[-1].line, status, text))
 
@@ -290,7 +294,7 @@ class Roles:
             link.may_be_hypothesis = not has_derivative(statement.sides) and bool(
                 _REQUIRES.search(chain.passage.lead_in)
             )
-            link.topics = topics_of(chain.passage.sentence)
+            link.topics = topics_of(chain.passage.sentence) | ({"some inputs"} if chain.has_aside else set())
             link.context = tuple(names_in(statement.sides[:1]))
             self.section.links.append(link)
         self._unsettle_unread(statement)
@@ -336,9 +340,9 @@ class Roles:
             doubts.append(Doubt("it comes after a condition, or is one", "skip"))
         if any(map(is_zero, sides[i - 1 : i + 1])) and not has_condition:
             doubts.append(Doubt("it does not hold for all inputs, but may be an equation to solve", "skip"))
-        if is_number(sides[i]) and not has_derivative(sides):
+        if self._is_number(sides[i]) and not has_derivative(sides):
             doubts.append(Doubt("it may be a condition, and no claim", "skip"))
-        numbers = [each for side in sides[i - 1 : i + 1] if is_number(side) for each in numbers_in(side)]
+        numbers = [each for side in sides[i - 1 : i + 1] if self._is_number(side) for each in numbers_in(side)]
         if any(each.is_decimal for each in numbers):
             doubts.append(Doubt("it may be about particular numbers", "skip"))
         return doubts
@@ -434,7 +438,7 @@ class Roles:
         passage, existing = statement.chain.passage, self.section.definition(target.name)
         if existing and existing.is_derivative:
             return is_zero(sides[1]) and (bool(target.name.step) or is_about_optimum(passage))
-        if is_number(sides[1]) and (not target.parameters or existing and not is_function(existing)):
+        if self._is_number(sides[1]) and (not target.parameters or existing and not is_function(existing)):
             return True
         is_used = self.section.is_used(target.name) or isinstance(sides[1].formula, IndexedName)
         if passage.kind == "inline" and _SUPPOSES.search(passage.lead_in) and is_used and not target.parameters:

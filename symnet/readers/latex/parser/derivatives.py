@@ -21,6 +21,7 @@ from symnet.readers.latex.syntax import (
     Standard,
     Summands,
     Tree,
+    entries,
 )
 from symnet.readers.latex.tokens import Cursor, Token, Unread, joined
 
@@ -45,7 +46,12 @@ class Derivatives(Functions):
                 of = Derivative(of, variable, is_total=sign == "d")
             return Summands((of,), ("-",)) if is_negative else of
 
-        return self._suffixed(derivative(self.whole(numerator))) if numerator else self._operator(derivative)
+        if not numerator:
+            return self._operator(derivative)
+        of = self.whole(numerator)
+        if isinstance(of, IndexedName) and re.match(r"\([^()]*[,;][^](){}]*\)", self._ahead()):
+            of = FunctionCall(of, tuple(self._arguments()))  # Only a point has commas.
+        return self._suffixed(derivative(of))
 
     def _variables(self, above: list[Token], below: list[Token]) -> tuple[list[Tree], list[Token]]:
         """What a derivative is by, and the rest of its numerator."""
@@ -71,7 +77,7 @@ class Derivatives(Functions):
         (_, first), *rest = self.factors()
         operand = product([("", first), *rest])
         tree = derivative(operand)
-        if rest:
+        if rest and entries(first):  # The derivative of a mere number is never meant.
             is_whole = isinstance(first, Bracket | IndexedName | FunctionCall | Standard)
             is_set_off = is_whole and bool(rest[0][0]) and not self.is_first or isinstance(rest[0][1], Derivative)
             tree = Either(tree, product([("", derivative(first)), *rest]), is_unlikely=not is_set_off)

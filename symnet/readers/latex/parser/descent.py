@@ -156,13 +156,11 @@ class Descent(ABC):
 
     def _lowered(self, tokens: Sequence[Token]) -> Suffix:
         pieces = [split(piece, ":") for piece in split(tokens, ",")]
-        spans = [(axis, piece) for axis, piece in enumerate(pieces) if len(piece) == 2 and all(piece)]
-        if len(spans) == 1 and all(piece == [[], []] for piece in pieces if piece is not spans[0][1]):
-            first, last = map(self.whole, spans[0][1])
-            return lambda tree: Span(tree, first, last, spans[0][0] if pieces[1:] else None)
-        if all(token.is_digit for token in tokens):
-            position = self.whole(tokens)
-            return lambda tree: Span(tree, position, position, None)
+        parts = [(axis, piece) for axis, piece in enumerate(pieces) if piece != [[], []]]
+        axis, piece = parts[0] if len(parts) == 1 else (0, [[]])
+        if all(piece) and (len(piece) == 2 or joined(piece[0]).isdigit() and len(piece) == 1):
+            ends = [self.whole(each) for each in piece]
+            return lambda tree: Span(tree, ends[0], ends[-1], axis if pieces[1:] else None)
         indices = tuple(atom for piece in script(tokens) for atom in piece)
         if not all(re.fullmatch(r"[a-zα-ω]'*|:", index) for index in indices):
             raise Unread(f"`{joined(tokens)}` is no index")

@@ -9,6 +9,7 @@ from symnet.readers.latex.lexicon import Lexicon
 from symnet.readers.latex.parser.descent import (
     BRACKETS,
     ONE,
+    PARSED,
     Suffix,
     product,
     with_suffixes,
@@ -77,7 +78,7 @@ class Functions(Symbols):
     def _without_brackets(self, applied: Suffix) -> Tree:
         """`\\log 2 \\pi` is the logarithm of a product, and `\\tanh z \\, x` may not be."""
         run = [self.factor()]
-        while self.cursor.token().is_letter and self.cursor.peek() != "d" or self.cursor.peek() in ACCENTS:
+        while self.cursor.token().is_letter and self.cursor.peek() != "d" or self.cursor.peek() in (*ACCENTS, PARSED):
             run.append(self.factor())
         wide = applied(product([("", each) for each in run]))
         return Either(wide, product([("", applied(run[0])), *(("", each) for each in run[1:])])) if run[1:] else wide

@@ -126,7 +126,8 @@ class Symbols(Descent):
     def _applied(self, symbol: Letter, primes: int, suffixes: list[Suffix]) -> Tree:
         """A symbol, with the bracket after it if that may hold its arguments."""
         is_opened = self.cursor.peek() == "(" or self.cursor.peek() == "[" and symbol.base in self.lexicon.parameters
-        arguments = self._arguments() if is_opened and Transposed not in suffixes else []
+        is_transposed = Transposed in suffixes or primes == 1 and symbol.base in self.lexicon.transposed
+        arguments = self._arguments() if is_opened and not is_transposed else []
         if arguments and symbol.base == "I" and isinstance(arguments[0], Test):
             return arguments[0]
         if not arguments:
@@ -189,7 +190,7 @@ class Symbols(Descent):
         if text == "1" and suffixes == [Transposed]:
             return Transposed(Numeral(sympy.S.One, is_bold=True, is_vector=True))
         number = Numeral(sympy.Rational(text.rstrip(".")), token.kind == "bold", "." in text[:-1])
-        if not (factors := re.fullmatch(r"(\d*)\.([1-9]\d*)", text)):
+        if not (factors := re.fullmatch(r"([1-9]\d*|)\.([1-9]\d*)", text)):
             return with_suffixes(number, suffixes)
         first, second = (Numeral(sympy.Integer(each or 1)) for each in factors.groups())  # `3.2x` may be 3 · 2x.
         multiple = Product((first, with_suffixes(second, suffixes)), ("·",))
@@ -204,6 +205,9 @@ class Symbols(Descent):
                 return self.test(inside)
             if token.kind != "bold" and token.text == "1" and joined(inside) in self.lexicon.indices:
                 raise Unread("a 1 has an index")
+            are_sizes = all(each.text in {*self.lexicon.sizes, *"×+-_{}"} or each.is_digit for each in inside)
+            if self.cursor.peek() == "(" and not are_sizes and not self.lexicon.is_first_pass:
+                raise Unread("symnet has no rule for the indicator of a set; write its condition, as in `1[z > 0]`")
             return self._suffixed(Numeral(sympy.S.One, is_bold=True, is_vector=len(without_braces(inside)) == 1))
         if self.cursor.peek() in BRACKETS:
             tree = self.factor()
