@@ -1,6 +1,7 @@
 """The activations of a forward pass, found from its graph, and their slopes."""
 
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from symnet.diagnosis.source_map import SourceMap, Use
@@ -30,12 +31,7 @@ class Activation(NamedTuple):
 
     @property
     def slope(self) -> Node:
-        slope = gradients(self.result, [self.argument])[0]
-        ones = build.full(slope, self.result.shape, 1)
-        products = {
-            each: each.args[1] for each in walk([slope]) if each.op == Apply(f.MULTIPLY) and each.args[0] is ones
-        }
-        return rebuild([slope], {each: rest for each, rest in products.items() if rest.shape == each.shape})[slope]
+        return _slope(self.argument, self.result)
 
     @property
     def short_slope(self) -> Node:
@@ -52,6 +48,14 @@ class Activation(NamedTuple):
             test, *sides = self.result.args
             return build.where(test, *map(slope_of, sides))
         return slope_of(self.result)
+
+
+@lru_cache(maxsize=256)
+def _slope(argument: Node, result: Node) -> Node:
+    slope = gradients(result, [argument])[0]
+    ones = build.full(slope, result.shape, 1)
+    products = {each: each.args[1] for each in walk([slope]) if each.op == Apply(f.MULTIPLY) and each.args[0] is ones}
+    return rebuild([slope], {each: rest for each, rest in products.items() if rest.shape == each.shape})[slope]
 
 
 def reads_only(source_map: SourceMap, term: SourceTerm, activation: Activation, masks: Collection[Node] = ()) -> bool:

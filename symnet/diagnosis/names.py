@@ -2,41 +2,55 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from functools import lru_cache
 
 from symnet.errors import Site
 from symnet.kernel.trace.record import Binding, Value
+from symnet.readers.dialect import Dialect
 from symnet.readers.terms import SourceTerm, root_name
 
 
-class NameHistory:
-    """`of` lists every name that each value has had. A name is known by its text and the function that owns it."""
+class _Scopes:
+    """The function that owns each name that is given a value. It depends on the text alone."""
 
-    def __init__(self, bindings: Iterable[Binding], trees: Mapping[tuple[str, int | None], SourceTerm]) -> None:
+    def __init__(self, dialect: Dialect) -> None:
         self._functions: dict[tuple[str, int | None, int], list[SourceTerm]] = defaultdict(list)
-        for key, tree in trees.items():
-            for function in (term for term in tree.walk() if term.kind == "function"):
-                first, last = map(function.source.line_of, function.span)
-                for line in range(first, last + 1):
-                    self._functions[(*key, line)].append(function)
-        self._history: dict[tuple[SourceTerm | None, str], list[Binding]] = defaultdict(list)
-        self.of: dict[Value, list[str]] = {}
-        owners: dict[tuple[Site | None, str], SourceTerm | None] = {}
-        self._order: dict[int, int] = {}
-        for binding in bindings:
-            self._order[id(binding)] = len(self._order)
-            name, site = binding.name, binding.site
-            if (site, name) not in owners:
-                owners[site, name] = self.owner(site and self._function_at(site), name)
-            self._history[owners[site, name], name].append(binding)
-            self.of.setdefault(binding.value, []).append(name)
-        self._owners = list(dict.fromkeys(owners.values()))
+        for function in (term for term in dialect.terms if term.kind == "function"):
+            first, last = map(function.source.line_of, function.span)
+            for line in range(first, last + 1):
+                self._functions[function.source.file, function.source.cell, line].append(function)
+        self._owners: dict[tuple[Site | None, str], SourceTerm | None] = {}
+
+    def owner(self, binding: Binding) -> SourceTerm | None:
+        name, site = binding.name, binding.site
+        if (site, name) not in self._owners:
+            self._owners[site, name] = NameHistory.owner(site and self._function_at(site), name)
+        return self._owners[site, name]
 
     def _function_at(self, site: Site) -> SourceTerm | None:
         """The innermost function around a site, or else one on its line."""
         functions = self._functions.get((site.file, site.cell, site.line), [])
         around = [each for each in functions if each.holds(site)]
         return next(reversed(around or [each for each in functions if each.site.line == site.line]), None)
+
+
+_scopes = lru_cache(maxsize=1)(_Scopes)
+
+
+class NameHistory:
+    """`of` lists every name that each value has had. A name is known by its text and the function that owns it."""
+
+    def __init__(self, bindings: Iterable[Binding], dialect: Dialect) -> None:
+        self._history: dict[tuple[SourceTerm | None, str], list[Binding]] = defaultdict(list)
+        self.of: dict[Value, list[str]] = {}
+        self._order: dict[int, int] = {}
+        scopes = _scopes(dialect)
+        for binding in bindings:
+            self._order[id(binding)] = len(self._order)
+            self._history[scopes.owner(binding), binding.name].append(binding)
+            self.of.setdefault(binding.value, []).append(binding.name)
+        self._owners = list(dict.fromkeys(owner for owner, _ in self._history))
 
     @staticmethod
     def owner(term: SourceTerm | None, name: str) -> SourceTerm | None:

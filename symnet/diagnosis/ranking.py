@@ -8,6 +8,7 @@ from symnet.diagnosis.edit_kinds import EditKind
 from symnet.diagnosis.edit_sites import EditSite
 
 _UNSUSPECTED = 1.3  # Added to the cost of an edit in a step that looks sound.
+_INHERITED = 2.3  # Added instead where a loop only passes on an error that has entered elsewhere.
 _LINE_BEFORE = 0.2  # Added instead for a factor at the very end of the last sound step.
 _BESIDE_THE_POINT = 1.5  # Added to the cost of changing a direction when only sizes are wrong.
 _AFTER_A_WRONG_SIGN = 0.7  # Added for making up later for a named gradient that has the wrong sign.
@@ -23,8 +24,8 @@ class Ranking:
         self.misdirected = {index for index, ratio in enumerate(audit.trial.ratios) if ratio is None}
         # One fault must lie before every rule that points the wrong way, and cannot lie before one that does not.
         suspects = {each for each in edit_sites if each.is_suspect}
-        likely = {each for each in suspects if each.rules >= self.misdirected} or suspects
-        self._likely = {each for each in likely if not _inherits_the_error(each)} or likely
+        self._likely = {each for each in suspects if each.rules >= self.misdirected} or suspects
+        self._heirs = set(filter(_inherits_the_error, edit_sites))
         self._first_wrong_sign = _first_wrong_sign(audit)
 
     def may_help(self, kind: EditKind, edit_site: EditSite) -> bool:
@@ -36,7 +37,9 @@ class Ranking:
     def cost(self, pair: tuple[EditKind, EditSite]) -> float:
         kind, edit_site = pair
         extra = 0.0
-        if edit_site not in self._likely:
+        if edit_site in self._heirs:
+            extra = _INHERITED
+        elif edit_site not in self._likely:
             ends_sound_step = (
                 edit_site.is_whole and edit_site.value in self._audit.last_sound and edit_site.rules >= self.misdirected
             )
@@ -56,7 +59,7 @@ def _inherits_the_error(edit_site: EditSite) -> bool:
     """In a loop: whether a term has been a part of a sound step, and is no part of the first wrong one."""
     audit = edit_site.audit
     was_sound = any(not audit.sound.isdisjoint(use.affected) for use in edit_site.uses)
-    return was_sound and bool(audit.entry) and not edit_site.is_in_first_wrong_step
+    return was_sound and edit_site.is_suspect and bool(audit.entry) and not edit_site.is_in_first_wrong_step
 
 
 def _first_wrong_sign(audit: Audit) -> float:

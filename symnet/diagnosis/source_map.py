@@ -53,7 +53,7 @@ class SourceMap:
         self.end = max((call.result.serial for call in self.trace.calls if call.result in backward), default=0)
         end, nodes = self.end + 1 if self.faulty.is_step else len(self.trace.values), self.faulty.nodes
         self.names = NameHistory(
-            (each for each in self.trace.bindings if each.time <= end or each.value in nodes), self.trees
+            (each for each in self.trace.bindings if each.time <= end or each.value in nodes), dialect
         )
         self.uses: dict[SourceTerm, list[Use]] = defaultdict(list)
         self._read_calls()

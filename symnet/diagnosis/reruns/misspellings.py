@@ -73,12 +73,7 @@ def _names(script: Script, twins: list[SourceTerm]) -> Suggestions:
         history = script.names.history(name, term)
         held, is_unread = history[-1].value, name not in script.read_names
         is_setting = not held.shape and held not in script.step.earlier  # Another would change the training.
-        if (
-            held is own
-            or is_setting
-           
-            or term.statement.holds(history[0].site)
-        ):
+        if held is own or is_setting or term.statement.holds(history[0].site):
             continue
         likeness = difflib.SequenceMatcher(None, name.lower(), term.text.lower()).ratio()
         if is_unread + (likeness >= 0.4) + (held.dimensions == own.dimensions != ()) >= 2:

@@ -41,7 +41,7 @@ class Script:
         self.case, self.dialect, self.step = case, dialect, case.candidate.reading.step
         self.trace = self.step.news[0].trace
         self.end = max(new.serial for new in self.step.news) + 1
-        self.names = NameHistory((each for each in self.trace.bindings if each.time <= self.end), dialect.trees)
+        self.names = NameHistory((each for each in self.trace.bindings if each.time <= self.end), dialect)
         part = case.candidate.objective and case.candidate.objective.part
         forward = self.step.forward.union(part.moving, part.inputs) if part else self.step.forward
         self.forward = self.terms_of(forward.difference(self.step.olds, part.versions if part else ()))

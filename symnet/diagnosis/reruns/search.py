@@ -11,7 +11,7 @@ from symnet.diagnosis.budget import affordable_checks, longest_search
 from symnet.diagnosis.causes import CAUSES, described
 from symnet.diagnosis.rereading import afresh, parsed
 from symnet.diagnosis.reruns import forward, misspellings, placement, sharing
-from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion, reads, writes
+from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion, Suggestions, reads, writes
 from symnet.kernel.deadline import allowance, seconds_left
 from symnet.readers.interface import AnyReader
 from symnet.readers.terms import edits_of, patched
@@ -22,26 +22,29 @@ from symnet.steps.loss.cases import Case
 _FAILED_RUN = 0.25  # Of a check.
 _MOST_OF_A_KIND = 4
 _UNPATCHABLE = ("skipped-layer", "overwritten-cache", "stale-value", "broken-clip")
-_KINDS = (
+Kind = Callable[[Script], Suggestions]
+_SOMETIMES_EVIDENT = (
     placement.taken_inside,
     placement.misplaced_resets,
     placement.uncalled_resets,
+    sharing.made_once,
+    misspellings.swapped_arguments,
+    forward.in_activations,
+    forward.dropped_results,
+    forward.odd_signs,
+    forward.repeated_inputs,
+)
+_OTHER_KINDS = (
     placement.left_outside,
     placement.out_of_order,
     placement.other_ranges,
-    sharing.made_once,
     sharing.changed_arguments,
     sharing.uncopied,
-    misspellings.swapped_arguments,
     misspellings.swapped_results,
     misspellings.drawn_again,
     misspellings.misspellings,
-    forward.in_activations,
     forward.applied_twice,
-    forward.dropped_results,
     forward.fixed_indices,
-    forward.odd_signs,
-    forward.repeated_inputs,
     forward.unused_weights,
 )
 
@@ -59,14 +62,14 @@ class Reruns(Generic[AnyReader]):
     @cached_property
     def evident(self) -> Suggestion | None:
         """One that makes any other search needless."""
-        return self._first_right(each for each in self._suggestions if each.cost <= EVIDENT)
+        return self._first_right(each for each in self._suggestions(_SOMETIMES_EVIDENT) if each.cost <= EVIDENT)
 
     def improve(self, report: Report) -> None:
         """A small edit is preferred to no patch, and to a formula that is written anew."""
         causes, found = {each.cause for each in report.findings}, self.evident
         is_roundabout = "mismatch" in causes or len(report.patch) > 1 and "wrong-operand" in causes
         if not found and causes.isdisjoint(_UNPATCHABLE) and (not report.patch or is_roundabout):
-            others = (each for each in self._suggestions if each.cost > EVIDENT)
+            others = (each for each in self._suggestions(_SOMETIMES_EVIDENT + _OTHER_KINDS) if each.cost > EVIDENT)
             found = self._first_right(each for each in others if self._may_reach(each, report.findings))
         report.notes += self._notes
         if not found:
@@ -88,13 +91,15 @@ class Reruns(Generic[AnyReader]):
         return not blamed or any(each is own or writes(own) & reads(each) for each in blamed)
 
     @cached_property
-    def _suggestions(self) -> list[Suggestion]:
+    def _script(self) -> Script:
+        return Script(self._case, parsed(self._trace, self._reader))
+
+    def _suggestions(self, kinds: Iterable[Kind]) -> list[Suggestion]:
         sources = self._trace.sources
         try:
-            script = Script(self._case, parsed(self._trace, self._reader))
-            found = sorted((each for kind in _KINDS for each in kind(script)), key=attrgetter("cost"))
+            found = sorted((each for kind in kinds for each in kind(self._script)), key=attrgetter("cost"))
         except Exception as error:  # The verdict is already proved, and no fault in explaining it may lose it.
-            self._notes.append(f"the search for the faulty line failed ({type(error).__name__}: {error})")
+            self._notes = [f"the search for the faulty line failed ({type(error).__name__}: {error})"]
             return []
         drivers = {name for name, _ in sources} - {self._file} if any(name == self._file for name, _ in sources) else ()
         distinct: dict[frozenset[object], Suggestion] = {}
