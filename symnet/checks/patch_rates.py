@@ -85,10 +85,14 @@ def _is_plain(outcome: Outcome, case: Case) -> bool:
 
 
 def _meant_divisions(case: Case, found: Sequence[int], counts: set[float]) -> set[int]:
-    """One mean; or none, if enough weights take none. That is half of them if the loss takes none either."""
+    """One mean; or none, if enough weights take none. That is half of them if a batch's loss takes none either."""
     objective, sums = case.candidate.objective, 2 * found.count(0) - len(found)
     parts = _averagings([objective.value], objective.part, set(), counts).values() if objective else ()
-    margin = 1 if not parts else 2 if any(each.divisions for each in parts) else 0
+    if any(each.divisions for each in parts):
+        margin = 2
+    else:
+        is_one_by_one = len({each.output for each in case.candidate.reading.meetings}) > 1
+        margin = 1 if is_one_by_one or not parts else 0
     return {0, 1} if sums >= margin or not any(found) else {1}
 
 

@@ -236,9 +236,10 @@ class Audit:
 
     @cached_property
     def true_values(self) -> MultipleIndex:
-        return MultipleIndex(
-            self.trial.samples, ((node, node) for node in walk([self.faulty.model.loss, *self.faulty.true]))
-        )
+        faulty, samples = self.faulty, self.trial.samples
+        samples.evaluate(faulty.partial_sums)
+        nodes = [*walk([faulty.model.loss, *faulty.true]), *faulty.partial_sums]
+        return MultipleIndex(samples, ((node, node) for node in nodes))
 
     def is_right(self, anchor: Value) -> bool:
         """Whether an anchor, and every step that leads to it, is as it should be."""

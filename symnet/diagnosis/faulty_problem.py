@@ -1,12 +1,14 @@
 """A faulty problem, with the values of its trace sorted into the forward and the backward pass."""
 
+import operator
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import combinations
 
 from symnet.kernel.claims import compared_part
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.derivatives import adjoints
-from symnet.kernel.graph.nodes import node
+from symnet.kernel.graph.nodes import Node, node
 from symnet.kernel.graph.operations import Apply, Broadcast, Constant, Leaf
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.lift import Lifted
@@ -15,6 +17,7 @@ from symnet.problem import Problem, WrittenGradient
 from symnet.search import Judgement
 
 MOVES = (Apply(f.ADD), Apply(f.SUBTRACT))
+_MOST_SHARES = 4
 
 
 class FaultyProblem:
@@ -61,6 +64,18 @@ class FaultyProblem:
             for arg in kept or value.args:
                 feeds[arg] |= feeds[value]
         return feeds
+
+    @cached_property
+    def partial_sums(self) -> list[Node]:
+        """The gradient at a value that is read several times is a sum, which a program may add up in any order."""
+        found = []
+        for adjoint in dict.fromkeys(self.adjoints.values()):
+            shares = [adjoint]
+            while shares[0].op == Apply(f.ADD):
+                shares[:1] = shares[0].args
+            for count in range(2, len(shares)) if len(shares) <= _MOST_SHARES else ():
+                found += [reduce(operator.add, some) for some in combinations(shares, count)]
+        return found
 
     @cached_property
     def functions(self) -> set[str]:

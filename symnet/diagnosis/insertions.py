@@ -3,11 +3,13 @@
 import itertools
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import partial, reduce
 
 from symnet.diagnosis.edit_sites import Changes, EditSite
 from symnet.diagnosis.fitting import fitted
 from symnet.diagnosis.formulas import Formula, itself, number, part
 from symnet.diagnosis.trial import Change
+from symnet.kernel.graph.operations import Constant
 from symnet.readers.dialect import ReductionRequest
 from symnet.readers.terms import DOT, PRODUCT, Splice
 
@@ -107,6 +109,14 @@ def named_factors(here: EditSite) -> Changes:
         if not any(here.is_rate(each.value) for each in scalars):
             yield here.change(compose.infix("/", itself(here.term), factor), "missing-factor")
         yield here.change(compose.scaled(factor, here.term), "missing-factor")
+
+
+def further_sizes(here: EditSite) -> Changes:
+    """`count = N`, where the mean runs over `N * H * W` entries."""
+    if not here.shape and here.is_whole and isinstance(here.value.op, Constant):
+        sizes = [each.formula for each in here.names if not each.shape and isinstance(each.value.op, Constant)]
+        for others in (*itertools.combinations(sizes[::-1], 1), *itertools.combinations(sizes[::-1], 2)):
+            yield here.change(reduce(partial(here.compose.infix, "*"), others, itself(here.term)), "wrong-size")
 
 
 def rescaled_masks(here: EditSite) -> Changes:

@@ -18,7 +18,7 @@ from symnet.diagnosis.insertions import times
 from symnet.diagnosis.ranking import FURTHER_EDIT, Ranking
 from symnet.diagnosis.samples import Samples
 from symnet.diagnosis.screening import Screen
-from symnet.diagnosis.source_map import SourceMap
+from symnet.diagnosis.source_map import SourceMap, Use
 from symnet.diagnosis.trial import Change, Trial
 from symnet.kernel.deadline import seconds_left
 from symnet.kernel.trace.record import Value
@@ -77,6 +77,8 @@ class PatchSearch:
             self._prefer_one_edit()
         if self.is_proved:
             self._prefer_definition()
+        if self.is_proved and self._spoils(self.best):
+            self._prefer_one_edit(lambda trial: not self._spoils(trial))
         if self.is_proved and self.samples.faulty.problem.is_program:
             self._prefer_written_rate()
             self._keep_literal_sizes()
@@ -108,13 +110,20 @@ class PatchSearch:
             self._prefer_one_edit(has_written_rate)
 
     def _prefer_definition(self) -> None:
-        """A name that needs a transpose, a sign or another value wherever it is read was given the wrong one."""
-        found, made = self.best, self.source_map.made
-        read = {each for change in found.changes for each in _changed_operands(change)} - self.audit.faulty.forward
-        statements = {use.term.statement for each in read for use in made.get(each, ())[-1:]}
-        if len(statements) == 1 and all(each.term.statement not in statements for each in found.changes):
-            growth = _growth(found)
-            self._prefer_one_edit(lambda trial: _growth(trial) <= growth, statements.pop())
+        """A name that needs a transpose, a sign or a function wherever it is read was given the wrong value."""
+        found, names = self.best, self.source_map.names
+        read = [use for change in found.changes for use in _changed_names(change)]
+        sites = {binding.site for use in read if (binding := names.binding(use.term.text, use.term, use.time))}
+        changed = {each.term.statement for each in found.changes}
+        others = (each for each in self.source_map.terms if each.label == "=" and each not in changed)
+        for definition in (each for each in others if any(map(each.holds, sites)) and self.best is found):
+            self._prefer_one_edit(lambda trial: _growth(trial) <= _growth(found), definition)
+
+    def _spoils(self, trial: Trial) -> bool:
+        """Whether a statement that gave a true value no longer does, so that it can make up for a later one."""
+        find = self.audit.true_values.find
+        results = (use.value for change in trial.changes for use in change.uses[:1] if change.cause == "missing-term")
+        return any(find(self.start[each]) and not find(trial[each]) for each in results)
 
     def _prefer_one_edit(self, suits: Callable[[Trial], bool] = bool, within: SourceTerm | None = None) -> None:
         """Several edits may only make up for one fault, whose own edit is dearer than each of them."""
@@ -267,16 +276,16 @@ class PatchSearch:
         return trial
 
 
-def _changed_operands(change: Change) -> list[Value]:
-    """The value of the name that a change transposes, negates or works out anew."""
+def _changed_names(change: Change) -> list[Use]:
+    """The names that a change transposes, negates or works out anew."""
     is_signed = change.cause == "wrong-sign" and change.term.is_operator("+", "-")
-    if change.cause not in ("wrong-transpose", "wrong-sign", "mismatch") or not change.uses:
+    if change.cause not in ("wrong-transpose", "wrong-sign", "missing-function", "mismatch") or not change.uses:
         return []
     uses = list(change.uses[0].operands.values())[1:] if is_signed else [change.uses[0]]
     for use in uses:
         if use.term.is_operator("*", "@", ".") or use.term.label == "transpose":
             uses += use.operands.values()
-    return [use.value for use in uses if use.term.kind == "name"]
+    return [use for use in uses if use.term.kind == "name"]
 
 
 def _growth(trial: Trial) -> int:

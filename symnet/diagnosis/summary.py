@@ -17,7 +17,7 @@ from symnet.diagnosis.budget import longest_search
 from symnet.diagnosis.causes import CAUSES, described, explain
 from symnet.diagnosis.faulty_problem import MOVES, FaultyProblem
 from symnet.diagnosis.forward_faults import skipped_layer, stray_inputs, unpatchable
-from symnet.diagnosis.omissions import left_out
+from symnet.diagnosis.omissions import DELETING, left_out
 from symnet.diagnosis.rereading import afresh, parsed
 from symnet.diagnosis.samples import sample_sets
 from symnet.diagnosis.search import PatchSearch
@@ -92,12 +92,21 @@ def diagnose(
         clips = [Finding(CAUSES["broken-clip"], each.site, "broken-clip") for each in search.clip[-1:]]
         elsewhere = [] if search.is_proved else clips or list(stray_inputs(search.source_map))[:1]
         findings = elsewhere or _findings(search, changes, explained)
-        if search.is_proved and (omission := left_out(changes, audit, mended)):
+        if omission := _omission(search):
             return Diagnosis([omission])
         right = _right_values(audit, search.best, findings)
         if search.is_proved:
-            return Diagnosis(findings, edits_of(splices), _comparisons(changes, explained, splices), list(right))
+            # An edit that leaves the faulty line as it is only goes round it.
+            patch = edits_of(splices) if findings[0] in explained else []
+            return Diagnosis(findings, patch, _comparisons(changes, explained, splices), list(right))
         return Diagnosis(findings, [], list(_beside_the_truth(audit, right)), list(right))
+
+
+def _omission(search: PatchSearch) -> Finding | None:
+    """An edit that takes a setting out of an update is never offered, but it shows what the forward pass lacks."""
+    trial = search.best if search.is_proved else search.located and search.start.after(search.located)
+    deletes = trial and any(each.cause in DELETING for each in trial.changes)
+    return left_out(search.audit, Audit(trial, search.source_map)) if trial and deletes else None
 
 
 def _drop_workaround(search: PatchSearch) -> None:

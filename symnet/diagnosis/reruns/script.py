@@ -149,7 +149,8 @@ def variable(term: SourceTerm) -> str:
 
 def reads(statement: SourceTerm) -> set[str]:
     """Each name in it, and `layer` for `layer.W`. A name that is only given a value does not count."""
-    given = {each.children[0] for each in statement.walk() if each.label == "="}
+    targets = [each.children[0] for each in statement.walk() if each.label == "="]
+    given = {item for each in targets for item in (each.children if each.kind == "other" else [each])}
     names = {each.text for each in statement.walk() if each.kind == "name" and each not in given}
     return names | set(map(root_name, names))
 
