@@ -19,7 +19,8 @@ _ENTRYWISE = ("exp", "log", "tanh", "sqrt", "sin", "cos", "abs", "sign")
 
 def reductions(here: EditSite, operand: Formula, rank: int, kinds: list[str], method: bool) -> Changes:
     subsets = [axes for count in range(1, rank) for axes in itertools.combinations(range(rank), count)]
-    for kind, axes, keep in itertools.product(kinds, [*subsets, None], (False, True)):
+    keeps = "keepdims" in here.term.text
+    for kind, axes, keep in itertools.product(kinds, [*subsets, None], (keeps, not keeps)):
         if formula := here.compose.reduced(ReductionRequest(kind, axes, keep), operand, method):
             yield here.change(formula, "wrong-reduction")
 
@@ -216,7 +217,9 @@ def slopes(here: EditSite) -> Iterator[Formula]:
             yield compose.infix("-", one, value)
             yield compose.infix("*", value, compose.infix("-", one, value))
             yield compose.infix("-", one, compose.infix("^", value, number(2)))
-            yield from (compose.mask(value), compose.call("sign", value))
+            yield compose.mask(value)
+            if "sign" in here.audit.faulty.functions:
+                yield compose.call("sign", value)
             if here.dialect.compares_entries:
                 above, below = (
                     [compose.infix(label, value, number(c)) for c in here.audit.faulty.thresholds] for label in "><"

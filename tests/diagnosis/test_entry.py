@@ -82,6 +82,7 @@ def spoiled(program, right, wrong):
         ("w = v + u", "w = v", "unmatched-step"),
         ("U + a", "U - a", "forward-slip"),
         ("W + b", "W", "forward-slip"),
+        ("u @ V,", "u @ V.T,", "forward-slip"),
     ],
 )
 def test_the_backward_pass_is_not_cut_down_to_a_faulty_forward_pass(right, wrong, cause):
@@ -94,12 +95,13 @@ def test_the_backward_pass_is_not_cut_down_to_a_faulty_forward_pass(right, wrong
     [
         (RESIDUAL, "du * (1 - u**2)", "du * (1 - u**2) * (1 - u**2)"),
         (RESIDUAL, "dw * (v > 0) * gain", "dw * (v > 0) * gain * gain"),
+        (RESIDUAL, "dw = e @ W.T", "dw = 2 * e @ W.T"),
         (GATED, "kept = dh * f", "kept = dh"),
         (GATED, "through = dg @ V.T", "through = dg"),
         (GATED, "through + df @ R.T", "through"),
         (ONE_BY_ONE, "sums[1] / 7", "sums[1]"),
     ],
-    ids=["slope twice", "scale twice", "lost gate", "lost matrix", "lost term", "lost mean"],
+    ids=["slope twice", "scale twice", "stray number", "lost gate", "lost matrix", "lost term", "lost mean"],
 )
 def test_the_faulty_line_is_given_back_as_it_was(program, right, wrong):
     report, line, text = spoiled(program, right, wrong)

@@ -81,6 +81,18 @@ def repeated_inputs(script: Script) -> Suggestions:
                     yield _slip(EVIDENT, given, replaced([given], name.text), "is the input of two weights in one sum")
 
 
+def transposed_weights(script: Script) -> Suggestions:
+    """`h @ W.T`, where `W` is square and both of its gradients are those of `h @ W`."""
+    for term in (each for each in script.dialect.terms if each.parent in script.forward and script.is_weight(each)):
+        value, parent = script.value_of(term), term.parent
+        if parent and value and value.ndim == 2 and len(set(value.dimensions)) == 1:
+            if parent.label in script.dialect.vocabulary.transposes:
+                term, text = parent, term.text
+            else:
+                text = "".join(map(str, script.dialect.call("transpose", script.dialect.code(term.text)).pieces))
+            yield _slip(0.9, term, replaced([term], text), "has its rows and columns the wrong way round")
+
+
 def unused_weights(script: Script) -> Suggestions:
     """`h @ W2 + b1`, or `h @ W2` alone, where `b2` is updated and never used."""
     read = [each for each in script.dialect.terms if each.parent in script.forward and script.is_weight(each)]

@@ -21,7 +21,8 @@ from symnet.steps.loss.cases import Case
 
 _FAILED_RUN = 0.25  # Of a check.
 _MOST_OF_A_KIND = 4
-_UNPATCHABLE = ("skipped-layer", "overwritten-cache", "stale-value", "broken-clip")
+_MAY_HAVE_ONE_CAUSE = ("wrong-operand", "wrong-transpose", "wrong-order")
+_UNPATCHABLE = ("skipped-layer", "overwritten-cache", "stale-value", "broken-clip", "unmatched-step")
 Kind = Callable[[Script], Suggestions]
 _SOMETIMES_EVIDENT = (
     placement.taken_inside,
@@ -45,6 +46,7 @@ _OTHER_KINDS = (
     misspellings.misspellings,
     forward.applied_twice,
     forward.fixed_indices,
+    forward.transposed_weights,
     forward.unused_weights,
 )
 
@@ -67,7 +69,7 @@ class Reruns(Generic[AnyReader]):
     def improve(self, report: Report) -> None:
         """A small edit is preferred to no patch, and to a formula that is written anew."""
         causes, found = {each.cause for each in report.findings}, self.evident
-        is_roundabout = "mismatch" in causes or len(report.patch) > 1 and "wrong-operand" in causes
+        is_roundabout = "mismatch" in causes or len(report.patch) > 1 and not causes.isdisjoint(_MAY_HAVE_ONE_CAUSE)
         if not found and causes.isdisjoint(_UNPATCHABLE) and (not report.patch or is_roundabout):
             others = (each for each in self._suggestions(_SOMETIMES_EVIDENT + _OTHER_KINDS) if each.cost > EVIDENT)
             found = self._first_right(each for each in others if self._may_reach(each, report.findings))
