@@ -141,7 +141,7 @@ def test_no_framework_is_imported_for_code_that_has_none():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_a_variable_that_the_fix_leaves_unused_is_blamed_first():
+def test_a_wrong_variable_is_blamed_and_no_patch_goes_round_it():
     class Softmax(torch.autograd.Function):
         @staticmethod
         def forward(ctx, x):
@@ -156,7 +156,7 @@ def test_a_variable_that_the_fix_leaves_unused_is_blamed_first():
             return weighted - y * total
 
     report = symnet.check_autograd(Softmax, {"x": "n d"}, "x")
-    assert report.patch
+    assert report.comparisons and not report.patch
     assert report.findings[0].excerpt.strip().startswith("weighted =")
 
 
