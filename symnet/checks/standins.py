@@ -82,8 +82,7 @@ def training_with_data(reader: ProgramReader, wishes: Wishes) -> Training:
     except ProgramRaises:
         if (guess := _guess_tables(reader, reader.standins or StandIns())) is None:
             raise
-    chosen = _likeliest(reader, wishes, guess)[0]
-    return find_training(replace(reader, guessed=chosen.standins), wishes.loss)
+    return find_training(_likeliest(reader, wishes, guess)[0], wishes.loss)
 
 
 def check_guess(guess: Guess, reader: ScriptReader, check: Check, wishes: Wishes) -> Report:
@@ -96,20 +95,31 @@ def check_with_standins(reader: ProgramReader, check: Check, wishes: Wishes) -> 
     try:
         return _check_whole(reader, check, wishes, math.inf if reader.driver else reader.limits.seconds * _PATIENCE)
     except SlowStart as delay:
-        if (guess := _guess_excerpt(reader)) is None:
-            return _check_whole(reader, check, wishes, math.inf)
-        report = check_guess(guess, reader, check, wishes)
-        report.notes.append(str(delay))
-        return report
+        obstacle: LocatedError = delay.with_traceback(None)
+    except MemoryError:
+        if reader.driver:
+            raise
+        obstacle = Undecided(f"with the program's own data, the check needs more than {reader.limits.memory}")
+    if guesses := _guess_excerpt(reader):
+        return _in_place_of(str(obstacle), guesses, reader, check, wishes)
+    if isinstance(obstacle, Undecided):
+        raise obstacle
+    return _check_whole(reader, check, wishes, math.inf)
 
 
 def _check_whole(reader: ScriptReader, check: Check, wishes: Wishes, patience: float) -> Report:
     standins, whole = reader.standins or StandIns(), replace(reader, patience=patience)
+    checked: list[ProgramReader] = []
+
+    def check_and_keep(each: ProgramReader) -> Report:
+        checked.append(each)
+        return check(each)
+
     try:
-        found = _tables(whole, check)
+        found = _tables(whole, check_and_keep)
         if isinstance(found, Guess):
             standins = found.first.standins
-            return check_guess(found, whole, check, wishes)
+            found = check_guess(found, whole, check_and_keep, wishes)
     except NoTrainingStep as refusal:
         if reader.driver:
             raise
@@ -117,51 +127,59 @@ def _check_whole(reader: ScriptReader, check: Check, wishes: Wishes, patience: f
     except SlowStart:
         raise
     except InputError as failure:
-        if (guess := _guess_start(whole, standins, isinstance(failure, ProgramRaises))) is None:
+        if not (guesses := _guess_start(reader, whole, standins, isinstance(failure, ProgramRaises))):
             raise
-        return _in_place_of(Report.stopped(failure, reader.path), check_guess(guess, reader, check, wishes))
-    if found.verdict == "unknown" and (guess := _guess_start(whole, standins, has_raised=False)):
-        return _in_place_of(found, check_guess(guess, reader, check, wishes))
-    return found
+        found = Report.stopped(failure, reader.path)
+    else:
+        if found.verdict != "unknown" or not (guesses := _guess_start(reader, checked[-1], standins, False)):
+            return found
+    return _in_place_of(f"run as a whole, the file is {found.verdict}: {found.message}", guesses, reader, check, wishes)
 
 
-def _in_place_of(whole: Report, report: Report) -> Report:
-    report.notes.append(f"run as a whole, the file is {whole.verdict}: {whole.message}")
-    return report
+def _in_place_of(obstacle: str, guesses: list[Guess], reader: ScriptReader, check: Check, wishes: Wishes) -> Report:
+    reports = [check_guess(guess, reader, check, wishes) for guess in guesses]
+    parts = [(f"training {number}", None, report) for number, report in enumerate(reports, 1)]
+    whole = Report.of_parts(parts) if len(parts) > 1 else reports[0]
+    whole.notes.append(obstacle)
+    return whole
 
 
 def _is_halted_from_outside(reader: ScriptReader) -> bool:
-    """Whether what kept it from training is a limit, something missing, or a library for tables that has changed."""
+    """Whether what kept it from training is a limit, something missing, or a library for tables that has changed.
+
+    A notebook's author may also have passed over a cell that fails.
+    """
     if (halt := reader.script.halt) is None:
         return False
     code = "\n".join(reader.script.sources.values())
     if issubclass(halt, SystemExit | IndexError) and re.search("argparse|argv", code):
         return True
-    uses_tables = re.search("pandas|sklearn", code) is not None
-    return issubclass(halt, Stop | MemoryError | OSError | ImportError) or uses_tables and halt is not NameError
+    if issubclass(halt, Stop | MemoryError | OSError | ImportError) or reader.path.lower().endswith(".ipynb"):
+        return True
+    return halt is not NameError and re.search("pandas|sklearn", code) is not None
 
 
-def _guess_excerpt(reader: ScriptReader, raised_at: Sequence[Site] = ()) -> Guess | None:
+def _guess_excerpt(reader: ScriptReader, raised_at: Sequence[Site] = ()) -> list[Guess]:
     from symnet.readers.python.modules.callers import with_imports
     from symnet.readers.python.standins.excerpt_search import guess_excerpt
 
     try:
         return guess_excerpt(reader, with_imports(reader.path, reader.path), raised_at)
     except LocatedError:
-        return None
+        return []
 
 
-def _guess_start(reader: ScriptReader, standins: StandIns, has_raised: bool) -> Guess | None:
+def _guess_start(reader: ScriptReader, halted: ProgramReader, standins: StandIns, has_raised: bool) -> list[Guess]:
     """For a program that does not reach its training: its own lines with made-up data, or else a made-up call."""
-    if reader.driver:
-        return None
-    patient = replace(reader, patience=math.inf)
-    guess = _guess_excerpt(patient, reader.script.raised_at) if _is_halted_from_outside(reader) else None
-    if guess or not has_raised:
-        return guess
+    assert isinstance(halted, ScriptReader)
+    if reader.driver or clock() > reader.last_patch:
+        return []
+    guesses = _guess_excerpt(reader, halted.script.raised_at) if _is_halted_from_outside(halted) else []
+    if guesses or not has_raised:
+        return guesses
     from symnet.readers.python.standins.call_search import guess_start
 
-    return guess_start(Prober(patient), standins)
+    return list(filter(None, [guess_start(Prober(reader), standins)]))
 
 
 def _without_training(
@@ -196,11 +214,10 @@ def _last_reading(reader: ScriptReader) -> float:
     return reader.last_patch + _LATER * reader.limits.total_seconds
 
 
-def _verdict(reader: ScriptReader, wishes: Wishes, reading: StandInChoice, is_first: bool = False) -> str:
+def _verdict(reader: ScriptReader, wishes: Wishes, is_first: bool = False) -> str:
     """`refused` means that the program does not run so. With the first reading, that is raised."""
     if clock() > _last_reading(reader):
         return "unknown"
-    reader = replace(reader, guessed=reading.standins)
     try:
         program = Program(reader.trace(Start()), lambda nudge: reader.trace(Start(nudge=nudge)), wishes)
         return min((each.verdict for each in program.examine()), key=MOST_SERIOUS_FIRST.index)
@@ -214,20 +231,20 @@ def _verdict(reader: ScriptReader, wishes: Wishes, reading: StandInChoice, is_fi
 
 def _likeliest(
     reader: ScriptReader, wishes: Wishes, guess: Guess
-) -> tuple[StandInChoice, str, list[tuple[StandInChoice, str]]]:
+) -> tuple[ScriptReader, str, list[tuple[StandInChoice, str]]]:
     """The usual reading that does best, its verdict, and the verdicts of the others that were tried."""
-    started = clock()
-    chosen, verdict = guess.first, _verdict(reader, wishes, guess.first, is_first=True)
+    started, chosen = clock(), replace(reader, guessed=guess.first.standins)
+    verdict = _verdict(chosen, wishes, is_first=True)
     is_hopeless = verdict in _FAULTS and clock() + (clock() - started) * len(guess.kinder) > _last_reading(reader)
-    if is_hopeless and reader.patience < math.inf and chosen.standins.tables:
+    if is_hopeless and reader.patience < math.inf and guess.first.standins.tables:
         raise SlowStart("the program is too slow to be tried with each kind of data")
     excuses = []
     for reading in guess.kinder:
-        if verdict == "proved" or verdict not in _FAULTS and not reading.is_usual:
+        if verdict == "proved" or verdict not in _FAULTS and (not reading.is_usual or clock() > reader.last_patch):
             continue
-        other = _verdict(reader, wishes, reading)
+        other = _verdict(varied := replace(reader, guessed=reading.standins), wishes)
         if reading.is_usual and (other == "proved" or other == "scaled" != verdict):
-            chosen, verdict = reading, other
+            chosen, verdict = varied, other
         else:
             excuses.append((reading, other))
     return chosen, verdict, excuses
@@ -236,23 +253,21 @@ def _likeliest(
 def _report(reader: ScriptReader, check: Check, wishes: Wishes, guess: Guess) -> tuple[Report, bool]:
     """Also whether a harder reading has spoilt a proof."""
 
-    def report_with(reading: StandInChoice) -> Report:
-        report = check(replace(reader, guessed=reading.standins))
-        if call := reading.standins.data + (reading.standins.call or ""):
+    def report_with(program: ScriptReader) -> Report:
+        report, standins = check(program), program.standins or StandIns()
+        if call := standins.data + (standins.call or ""):
             report.notes.append(f"{guess.reason}, so symnet made up these lines:\n{call}")
         return report
 
     chosen, verdict, excuses = _likeliest(reader, wishes, guess)
-    if verdict in _FAULTS:
-        report = report_with(chosen)
-        return _unless_excused(report, excuses, guess.cure), False
-    if verdict == "proved":
-        for reading in guess.harder:
-            if (other := _verdict(reader, wishes, reading)) in (*_FAULTS, "unknown"):
-                what = "wrong" if other in _FAULTS else "undecided"
-                doubt = f"the step is right with the first options tried, but {what} if {reading.condition}"
-                return _in_doubt(report_with(reading), f"{doubt}; {guess.cure}"), True
+    for reading in guess.harder if verdict == "proved" else ():
+        if (other := _verdict(varied := replace(reader, guessed=reading.standins), wishes)) in (*_FAULTS, "unknown"):
+            what = "wrong" if other in _FAULTS else "undecided"
+            doubt = f"the step is right with the first options tried, but {what} if {reading.condition}"
+            return _in_doubt(report_with(varied), f"{doubt}; {guess.cure}"), True
     report = report_with(chosen)
+    if verdict in _FAULTS:
+        return _unless_excused(report, excuses, guess.cure), False
     if verdict == "unknown" and report.verdict != verdict:  # As when time ran out before the first reading.
         return _in_doubt(report, f"no time was left to try others than what symnet made up; {guess.cure}"), False
     return report, False

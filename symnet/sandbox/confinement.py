@@ -20,6 +20,7 @@ _KNOWS_TCP = 4  # A version of Landlock.
 # The rights that change files, by the version of Landlock that has them: remove and make, then move, then truncate.
 _CHANGES = {1: _WRITE_FILE | sum(1 << bit for bit in range(4, 13)), 2: 1 << 13, 3: 1 << 14}
 _LARGE_BYTES = 600 * 2**20
+_survivors = 0  # Bytes, after the latest collection.
 
 
 def limit_memory(megabytes: float) -> None:
@@ -36,11 +37,21 @@ def limit_memory(megabytes: float) -> None:
             resource.setrlimit(kind, (limit, limit))
 
 
+def _resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+
 def collect_if_large() -> None:
-    """Each earlier run's data lie in cycles, and Python's collector counts objects, whatever their size."""
-    statistics = Path("/proc/self/statm")
-    if not statistics.exists() or int(statistics.read_text().split()[1]) * mmap.PAGESIZE > _LARGE_BYTES:
+    """Each earlier run's data lie in cycles, and Python's collector counts objects, whatever their size.
+
+    What survives one collection, as a large trace does, is no reason for another.
+    """
+    global _survivors
+    if sys.platform != "linux":
         gc.collect()
+    elif _resident_bytes() > max(_LARGE_BYTES, _survivors + _LARGE_BYTES // 2):
+        gc.collect()
+        _survivors = _resident_bytes()
 
 
 def restrict(writable: Iterable[str], network: bool) -> bool:

@@ -684,3 +684,31 @@ def test_passes_are_found_in_names_that_run_together(check):
     assert (
         check(SQUARE, layer + "    def backwardpass(self, dout):\n        return dout / self.x\n").verdict == "refuted"
     )
+
+
+STORING = """
+class {name}:
+    def __init__(self, n_in, n_out):
+        self.W = np.random.randn(n_in, n_out)
+
+    def forward(self, x):
+        self.x = x
+        return x @ self.W
+
+    def backward(self, dout):
+        self.dW = self.x.T @ dout
+        {last}
+"""
+
+
+def test_an_inputs_gradient_that_is_stored_does_not_pass_unjudged(check):
+    lasts = {"Right": "self.d_inputs = dout @ self.W.T", "Wrong": "self.x_grad = dout**2 @ self.W.T"}
+    lasts |= {"Odd": "self.onward = dout**2 @ self.W.T", "First": "pass"}
+    report = check(*(STORING.format(name=name, last=last) for name, last in lasts.items()))
+    assert verdicts(report) == {"Right": "proved", "Wrong": "refuted", "Odd": "unknown", "First": "proved"}
+
+
+def test_a_layer_that_clips_its_gradient_is_not_refuted(check):
+    lasts = {"Clips": "self.dW /= max(1, np.linalg.norm(self.dW))", "Forgets": "self.dW = np.sign(self.dW)"}
+    report = check(*(STORING.format(name=name, last=last) for name, last in lasts.items()))
+    assert verdicts(report) == {"Clips": "unknown", "Forgets": "refuted"}

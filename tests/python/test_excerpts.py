@@ -1,5 +1,6 @@
 """A program that cannot reach its training is cut down to the lines that the training needs, with made-up data."""
 
+import json
 import textwrap
 from pathlib import Path
 
@@ -119,6 +120,33 @@ class TestWhereItIsUsed:
         shuffles = "order, some = np.random.permutation(12), np.random.permutation(9)\n"
         train = TRAIN.replace("range(50)", "range(len(order) + len(some))")
         assert checked(LOAD + shuffles + train).verdict == "proved"
+
+    def test_with_as_many_outputs_as_hidden_units(self, checked):
+        start = "V, c = np.random.randn(20, 7), np.random.randn(1, 7)\n"
+        train = TRAIN.replace("(20, 7)", "(7, 7)").replace("y = np", "x = x @ V\n        y = np")
+        assert checked(LOAD + start + train, frozen=["V"]).verdict == "proved"
+
+    def test_for_trainings_that_need_unlike_data(self, checked):
+        report = checked(LOAD + TRAIN + LOAD + WRONG.replace("(20, 7)", "(9, 5)"))
+        assert [part.verdict for part in report.parts] == ["proved", "refuted"]
+
+    def test_for_rows_that_end_in_their_label(self, checked):
+        start = "import numpy as np\nimport store\ntrain_set = list(store.rows())\nW = np.random.randn(5, 3) / 9\n"
+        step = "for row in train_set:\n    x, t = np.array(row[:-1]), np.eye(3)[row[-1]]\n"
+        assert checked(start + step + "    W -= 0.1 * np.outer(x, x @ W - t)\n").verdict == "proved"
+
+    def test_for_a_frame_whose_targets_must_not_be_spread(self, checked):
+        start = LOAD + "import pandas\nw = np.random.randn(2, 1)\nfor epoch in range(50):\n"
+        step = "    x = np.stack([X_train['age'].values, X_train['pay'].values], 1)\n"
+        report = checked(start + step + "    w -= 0.01 * x.T @ (x @ w - y_train.values)\n")
+        assert report.verdict == "proved" and "columns=['age', 'pay']" in "".join(report.notes)
+
+    def test_past_a_notebooks_cell_that_fails(self, checked):
+        cells = ["import numpy as np\nX_train, y_train = np.ones((9, 20)), np.ones((9, 7))", "scratch.shape", WRONG]
+        book = {"nbformat": 4, "cells": [{"cell_type": "code", "source": each} for each in cells]}
+        Path("net.ipynb").write_text(json.dumps(book))
+        report = check_file("net.ipynb")
+        assert report.verdict == "refuted" and "NameError" in report.notes[-1]
 
     def test_in_place_of_a_slow_preparation(self, checked):
         slow = "import numpy as np\nX_train, y_train = [], []\nwhile len(X_train) < 10**5:\n"

@@ -238,3 +238,4 @@ def test_a_package_goes_before_its_own_module_of_that_name(runs, save):
     save("", "model/__init__.py"), save("SIZE = 3", "model/model.py")
     runs("from model.model import SIZE\nassert SIZE == 3", "model/mlp.py")
     runs("from model import SIZE\nassert SIZE == 3", "model/mlp.py")
+    runs("from .model import SIZE\nassert SIZE == 3", "model/mlp.py")

@@ -271,6 +271,15 @@ def test_a_file_that_is_missed_between_two_trainings_is_made_up_too(save):
     assert check_file(save(first + second)).verdict == "refuted"
 
 
+def test_a_missing_library_may_be_called_with_nothing_that_it_could_change(save):
+    start = "import tracker\nrun = tracker.start('a', seed=3)\nA = np.random.rand(5, 5)\nX, T = A[:, :3], A[:, 3:]\n"
+    start += "W = np.ones((3, 2))\n"
+    assert check_file(save(start + TANH + "    run.log({'size': np.sum(Y)})\n")).verdict == "proved"
+    for use in ("run.shrink(W)", "run.shrink({'W': W})", "W *= run.rate()"):
+        with pytest.raises(InputError, match="tracker"):
+            check_file(save(f"{start}{TANH}    {use}\n"))
+
+
 def test_a_name_that_a_library_has_dropped_may_be_imported_but_not_used(save):
     start = "from json import dumps, dropped\nX, T, W = np.random.rand(5, 3), np.random.rand(5, 2), np.ones((3, 2))\n"
     assert check_file(save(start + TANH + "dropped(W)\n")).verdict == "proved"
@@ -342,7 +351,7 @@ def fit(X, T, epochs):
 def test_a_training_is_called_in_place_of_lines_that_cannot_load_its_data(save):
     program = "import picture_store\nstore = picture_store.load()\n" + FIT + "fit(*store, 100)\n"
     report = check_file(save(program))
-    assert report.verdict == "proved" and "from line 3 on only its definitions" in said(report)
+    assert report.verdict == "proved" and "from line 10 on only its definitions" in said(report)
     assert check_file(save(program.replace("1 - Y**2", "1 - Y"))).verdict == "refuted"
     with pytest.raises(InputError, match="picture_store"):
         check_file(save(program + "W = np.zeros((4, 1))\n" + TANH))

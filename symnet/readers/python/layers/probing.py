@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from symnet.errors import InputError, Undecided
-from symnet.kernel.graph.sizes import Sizes
+from symnet.kernel.graph.sizes import Sizes, measure_shape
 from symnet.kernel.graph.tensor import walk
 from symnet.phrases import quoted, suggestion
 from symnet.readers.python.functions.calling import Claimed, Raised, described, is_array, parameters_of, positional
-from symnet.readers.python.functions.plain import random_inputs, run_plainly
+from symnet.readers.python.functions.plain import random_inputs, run_plainly, upstream_generator
 from symnet.readers.python.functions.shapes import DISCRETE
 from symnet.readers.python.functions.tracing import Recording
 from symnet.readers.python.functions.trial_sizes import explained, fit_sizes
@@ -28,7 +28,8 @@ from symnet.readers.python.layers.weights import (
 )
 
 NO_PLAIN_DESCENT = "and not by plain descent; check a program that trains it, or give a `--driver` that does"
-_INPUT_GRADIENTS = ("dinputs", "dinput", "grad_input", "grad_in", "dx", "dX")
+_INPUTS = ("inputs", "input", "in", "x")
+_HUGE, _CLIPS = 1e9, (1e-3, 1e4)  # An upstream gradient, and the bounds between which a clip lies.
 
 
 @dataclass
@@ -92,7 +93,7 @@ def probe_layer(
     except Raised as error:
         raise explained(error, probe, sizes) from error.__cause__
     subject = Layer(**{each.name: getattr(probe, each.name) for each in fields(Layer)})
-    _find_returned(subject, result, own)
+    _find_returned(subject, result, own, after)
     written = {path: thing for path, thing in after.items() if path not in subject.kept.values()}
     weights = [path for path in steady if _is_real(before[path]) or is_named_like_weight(path)]
     places = match_gradients(weights, [path for path in written if type(written[path]) is not int])
@@ -113,7 +114,38 @@ def probe_layer(
     if subject.buffers():
         subject.assumptions.append("the weights' gradients start at zero")
     subject.sizes, subject.integers = dict(sizes) | subject.own_sizes, integers
+    if manner and manner.wiring.count(ArgumentSource.UPSTREAM):
+        _require_input_gradient(subject, manner.wrt)
+        _require_no_clip(subject)
     return subject
+
+
+def _require_input_gradient(subject: Layer, inputs: Collection[str]) -> None:
+    """A first layer needs none, but one that is stored under an unusual name must not pass unjudged."""
+    for name in (each for each in inputs if each not in subject.wrt):
+        shape = measure_shape(subject.leaves[name].shape, subject.sizes)
+        if place := next((path for path, each in subject.unclaimed.items() if each == shape), None):
+            raise Undecided(
+                f"`{dotted(place)}` may be the gradient for `{name}`; if so, return it, or name it `d{name}`"
+            )
+
+
+def _require_no_clip(subject: Layer) -> None:
+    """A clipped gradient is bounded, and still vanishes with the upstream one. It is no fault of a training."""
+
+    def largest(scale: float) -> dict[str, float]:
+        with run_plainly(subject, random_inputs(subject, subject.sizes)) as run:
+            upstream = [np.asarray(upstream_generator(0).normal(0, scale, each.shape)) for each in run.outputs]
+            gradients = run.finish(upstream)
+        return {name: np.abs(each).max(initial=0) for name, each in gradients.items()}
+
+    low, high = _CLIPS
+    bounded = [name for name, size in largest(_HUGE).items() if low < size < high]
+    if clipped := [name for name in bounded if largest(1 / _HUGE)[name] < 1 / high]:
+        raise Undecided(
+            f"the backward pass clips the gradient for {quoted(clipped)}; check a program that trains it, "
+            "or give a `--driver` that does"
+        )
 
 
 def _duties_for_tied_weights(subject: Layer, after: Mapping[Path, Any]) -> Iterator[str]:
@@ -185,14 +217,15 @@ def _paths_in(result: Any, wanted: list[str], arguments: list[str]) -> dict[str,
     return {name: (i,) for i, name in enumerate(order[: len(result)]) if name in wanted}
 
 
-def _find_returned(subject: Layer, result: Any, own: Any) -> None:
+def _find_returned(subject: Layer, result: Any, own: Any, stored: Collection[Path]) -> None:
     wanted = _differentiable(subject, result)
     if result is not None:
         subject.returned = _paths_in(result, wanted, subject.arguments)
     elif wanted:
-        names = (f"d{wanted[0]}", *_INPUT_GRADIENTS)
-        if stored := next((name for name in names if is_array(getattr(own, name, None))), None):
-            subject.kept = {wanted[0]: (stored,)}
+        places = [path for path in stored if is_array(fetch(own, path))]
+        found = (place for name in (wanted[0], *_INPUTS) for place in match_gradients([(name,)], places).values())
+        if place := next(found, None):
+            subject.kept = {wanted[0]: place}
     subject.returned = {name: path for name, path in subject.returned.items() if is_array(fetch(result, path))}
     subject.wrt = [*subject.returned, *subject.kept]
     for name in subject.wrt:

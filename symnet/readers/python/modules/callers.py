@@ -16,7 +16,7 @@ _MOST_FILES = 200
 _ENDINGS = (".py", ".ipynb", ".md")
 _IMPORT = re.compile(r"^[ \t]*(?:from +([.\w]+) +)?import +(\([^)]*|[^\n#;]*)", re.MULTILINE)
 _RUNS = re.compile(r"^(?:if __name__|for |while |[\w(][\w., ()]*= *[\w.]+\(|[\w.]+\()", re.MULTILINE)
-_TRAINER = re.compile(r"\bdef +\w*(?:fit|train|model|sgd)", re.IGNORECASE)
+_TRAINER = re.compile(r"\bdef +\w*(?:fit|train|learn|model|sgd)", re.IGNORECASE)
 # A search for the best settings only repeats a training, often in many processes, where no trace follows it.
 _SEARCH = re.compile(r"(?<!re)search|tuning", re.IGNORECASE)
 _LIKELIEST_FIRST = tuple(map(re.compile, ("train|main|example|demo|run|driver", "^(?!.*test)", "")))

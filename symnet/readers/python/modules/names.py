@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 FORWARD = frozenset("forward forwards forw fwd fprop feedforward forwardprop".split())
 BACKWARD = frozenset("backward backwards back bwd bprop backprop backpropagate backpropagation backwardprop".split())
-GRADIENT = frozenset("grad grads gradient gradients prime derivative deriv".split())
+GRADIENT = frozenset("grad grads gradient gradients prime derivative derivatives deriv".split())
 LOSS = frozenset("loss cost objective entropy mse mae bce nll hinge huber".split())
 SWITCH = re.compile(r"der(iv(e|ative)?)?|prime|grad(ient)?", re.IGNORECASE)  # As in `sigmoid(x, derivative=True)`.
 

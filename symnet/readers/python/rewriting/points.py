@@ -45,7 +45,10 @@ def _name(variable: ast.AST) -> str | None:
 
 
 def _read_by(test: ast.expr) -> dict[str, Any]:
-    parts = list(ast.walk(test))
+    """Apart from what only picks an array whose shape is asked for, as in `sums["Z" + str(last)].shape`."""
+    shapes = (part for part in ast.walk(test) if isinstance(part, ast.Attribute) and part.attr in ("shape", "ndim"))
+    picking = {each for part in shapes for each in ast.walk(part.value)}
+    parts = [part for part in ast.walk(test) if part not in picking]
     calls = any(isinstance(part, ast.Call) and called_name(part) not in _INQUIRIES for part in parts)
     return {"names": frozenset(filter(None, map(_name, parts))), "calls": calls}
 

@@ -14,7 +14,7 @@ from symnet.kernel.graph.operations import Constant
 from symnet.kernel.trace.record import Trace
 from symnet.readers.python.forms.python2 import READ_AS_PYTHON_2, lacks_old_name
 from symnet.readers.python.scripts.hooks import Needs
-from symnet.readers.python.scripts.loop_budget import LoopBudget, Stop
+from symnet.readers.python.scripts.loop_budget import LoopBudget, SlowStart, Stop
 from symnet.readers.python.scripts.running import Execution, OutOfTime, Tracing
 from symnet.readers.python.scripts.sources import Place, may_hold_custom_rules, read_sources, states_python2
 from symnet.readers.python.scripts.stubs import failed_on_stub
@@ -65,7 +65,7 @@ class Script:
         self.points: Points = {}
         self.latest: Explored | None = None
         self.halt: type[BaseException] | None = None  # What kept the latest traced run from showing each training.
-        self.patience = patience  # The seconds within which the first training must begin.
+        self.patience = patience  # The seconds that the first run may spend on large data.
         self.raised_at: list[Site] = []  # The stack, if that was an error of its own.
         self._seconds = 0.0  # That the latest traced run took.
 
@@ -100,13 +100,11 @@ class Script:
             )
             assert run.hooks
             started = clock()
-            run.hooks.budget.patience = started + self.patience
+            run.hooks.budget.patience = self.patience
             error = run.execute(self.files, self.limits.seconds)
             self._seconds = clock() - started
             budget = run.hooks.budget
             self.sources = run.sources
-            if budget.has_trained:
-                self.patience = math.inf
             is_python2 = run.versions.is_old or lacks_old_name(error)
             whole_numbers = self.needs.whole_numbers or _weighs_counters(budget)
             vectorises = budget.should_vectorise or self.needs.unrolled is not None
@@ -119,6 +117,9 @@ class Script:
         run, error = self.run_traced(plan, nudge)
         assert run.hooks
         budget = run.hooks.budget
+        if isinstance(budget.verdict, SlowStart):
+            raise budget.verdict
+        self.patience = math.inf
         if self.needs.python2 and any(map(run.versions.is_python2, run.sources)):
             budget.trace.notes.append(READ_AS_PYTHON_2)
         self.halt = Stop if budget.has_cut_a_step else type(error) if error and not budget.has_trained else None
@@ -134,9 +135,9 @@ class Script:
         site, watcher = run.site_of(error) if error else None, budget.watcher
         limit = self.limit(error, budget, site)
         code, training = ProgramFlow(run.sources), {loop.key for loop in watcher.trainings if loop.trains}
-        if error and budget.has_trained and training.isdisjoint(code.loops(stack := run.stack_of(error))):
+        if error and budget.has_trained and training.isdisjoint(code.loops(run.stack_of(error))):
             what = limit.message if limit else f"the program raises {described(error)}"
-            if code.could_train(code.unreached(stack, self.files), *_lines(watcher)):
+            if self.could_train_after(run, error):
                 self.halt = type(error)
                 watcher.failure = Undecided(f"{what}, and the code that it did not reach could train", site)
             else:
@@ -160,6 +161,11 @@ class Script:
         if not budget.has_trained:
             raise limit
         watcher.failure = Undecided(limit.message, limit.site)
+
+    def could_train_after(self, run: Execution, error: BaseException) -> bool:
+        assert run.hooks
+        code = ProgramFlow(run.sources)
+        return code.could_train(code.unreached(run.stack_of(error), self.files), *_lines(run.hooks.budget.watcher))
 
     def limit(self, error: BaseException | None, budget: LoopBudget, site: Site | None) -> LocatedError | None:
         """The limit that ended a run, if one did."""

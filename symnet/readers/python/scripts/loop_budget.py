@@ -25,6 +25,7 @@ _FEWEST_PASSES = 16
 # The values that a loop may record before it runs untraced: if it only moves data, and if it may be running a network.
 _FOR_DATA, _FOR_A_STEP = 1_000, 50_000
 _HEAVY_VALUES, _HEAVY_PASSES, _HEAVY_SLICES = 2_000, 64, 30
+_MANY_VALUES = 20_000
 _STEPS_UNSEEN = 4
 _SPARE_BATCHES = 48
 _SECONDS_AFTER_TRAINING = 0.5
@@ -58,7 +59,8 @@ class LoopBudget:
         self.mixed: set[Value] = set()
         self.scanned = self.last_mixed = 0
         self.seconds = math.inf  # The time limit.
-        self.patience = math.inf  # The time by which the training must have begun.
+        self.patience = math.inf  # The seconds for reaching the training, and as many for the rest.
+        self.began = clock()
 
     @property
     def has_trained(self) -> bool:
@@ -73,6 +75,14 @@ class LoopBudget:
         """Whether a limit has ended the run before its training, or has left a part of a step untraced."""
         is_stopped = bool(self.verdict) and not self.has_trained
         return is_stopped or bool(self.heavy) or any(loop.trains for loop in self.around_pauses)
+
+    def delay(self) -> str | None:
+        """What would be quicker with a few made-up examples. A run of many operations is slow with any data."""
+        seconds, is_long = clock() - self.began, len(self.trace.values) > _MANY_VALUES
+        if not self.has_trained:
+            return "the program is slow to reach its training" if seconds > self.patience else None
+        is_slow = self.has_cut_a_step if is_long else seconds > 2 * self.patience
+        return "the program's training is slow with its own data" if is_slow else None
 
     def stop(self, verdict: LocatedError) -> NoReturn:
         self.verdict = self.verdict or verdict
@@ -147,8 +157,8 @@ class BudgetedLoop:
         budget, watched = self.budget, self.watched
         if budget.verdict or budget.should_vectorise:
             raise Stop  # Again, since a bare `except:` has caught it.
-        if not budget.has_trained and clock() > budget.patience:
-            budget.stop(SlowStart("the program is slow to reach its training", self.site))
+        if budget.patience < math.inf and (delay := budget.delay()):
+            budget.stop(SlowStart(delay, self.site))
         may_cut, following = self.may_cut(), watched.position + 1
         self.passes += 1
         try:

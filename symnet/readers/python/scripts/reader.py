@@ -17,7 +17,7 @@ from symnet.steps.exploration import Survey
 
 @dataclass(frozen=True)
 class ScriptReader(ProgramReader):
-    """`survey` is that of the text before it was patched. A run ends if it has not trained in `patience` seconds."""
+    """`survey` is that of the text before it was patched. A run with too much data for its `patience` ends."""
 
     dialect = NumPyDialect
     needs_child = True
@@ -38,12 +38,13 @@ class ScriptReader(ProgramReader):
 
     @cached_property
     def script(self) -> Script:
-        """Kept, so that a nudged run can follow the plan of the first."""
+        """Kept, so that the program is explored once, and a nudged run can follow the same plan."""
         sources = self.sources or self.read_sources()
         return Script(self.path, sources, self.driver, self.limits, self.overlay, self.standins, self.patience)
 
     def trace(self, start: Start) -> Trace:
-        return self.script.nudged(start.nudge) if start.nudge else self.script.explored(self.survey).trace
+        script = self.script
+        return script.nudged(start.nudge) if start.nudge else (script.latest or script.explored(self.survey)).trace
 
     def patched(self, sources: Sources) -> Self:
         latest = self.script.latest

@@ -190,6 +190,7 @@ class Execution:
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
     ) -> Any:
         if level:
+            self.modules.with_submodules.add(str((globals or {}).get("__package__")).partition(".")[0])
             return self.load(name, fromlist, globals, locals, level)
         if (package := name.partition(".")[0]) in self.supply.standins.absent:
             self.supply.note(f"`{package}` is not installed, and the training does not use it")

@@ -13,7 +13,7 @@ from symnet.readers.python.scripts import described
 from symnet.readers.python.scripts.excerpts import Excerpt
 from symnet.readers.python.scripts.running import Execution
 from symnet.readers.python.scripts.unreached import ProgramFlow
-from symnet.readers.python.standins.calls import FEW_INPUTS, LAYOUTS, ROUND_ROWS, UNKNOWN, T, TrainingCall, X
+from symnet.readers.python.standins.calls import BATCH, FEW_INPUTS, FEW_ROWS, LAYOUTS, ROWS, UNKNOWN, T, TrainingCall, X
 from symnet.readers.python.standins.facade import absent_library
 from symnet.readers.python.standins.probing import Guess, Probe, Prober, StandInChoice
 from symnet.readers.python.standins.stacks import Inventory
@@ -86,8 +86,12 @@ def _keeps_weights(call: TrainingCall, probe: Probe) -> bool:
     return any(loop.trains and DRIVER in str(loop.key) for loop in probe.run.hooks.budget.watcher.trainings)
 
 
-def _spreads_targets(probe: Probe) -> bool:
+def _spreads_targets(call: TrainingCall, probe: Probe) -> bool:
     """Whether the targets fit the outputs only by broadcasting, as labels do in `Y - labels`."""
+    if call.frames:  # No value can be followed through pandas, but such a difference is square.
+        differences = (each for each in probe.trace.values if each.function is SUBTRACT)
+        squares = (each for each in differences if tuple(each.dimensions) in ((call.rows,) * 2, (BATCH, BATCH)))
+        return any(len(arg.shape) == 1 for each in squares for arg in each.args)
     x, t = (value_of(vars(probe.run.main).get(name)) for name in (X, T))
     if x is None or t is None:
         return False
@@ -102,7 +106,7 @@ class CallSearch:
         self.prober, self.standins = prober, standins
         self.sizes: set[int] = set()  # Of the weights that were drawn in the runs so far.
         self._trains: dict[tuple[str, Excerpt], bool] = {}
-        self.is_heavy = False  # Whether the latest run was.
+        self._values: dict[tuple[str, Excerpt], int] = {}  # How many each run has recorded.
         self._furthest: dict[str, tuple[TrainingCall, Probe]] = {}  # Of the failures of each class or function.
 
     def reading(self, calls: list[TrainingCall], condition: str = "", is_usual: bool = False) -> StandInChoice:
@@ -115,8 +119,12 @@ class CallSearch:
         if (key := (call.text, call.excerpt)) not in self._trains and UNKNOWN not in call.text and self.prober.has_time:
             probe = self._probe(call)
             fits = _has_its_sizes(call, probe) and _keeps_weights(call, probe)
-            self._trains[key] = probe.trains and fits and not _spreads_targets(probe)
+            self._trains[key] = probe.trains and fits and not _spreads_targets(call, probe)
         return self._trains.get(key, False)
+
+    def is_heavy(self, call: TrainingCall) -> bool:
+        """Of one that was tried."""
+        return self._values[call.text, call.excerpt] > _MANY_VALUES
 
     def probe_as_installed(self, call: TrainingCall) -> Probe:
         """From then on, the libraries that it imports need not be installed."""
@@ -129,7 +137,7 @@ class CallSearch:
     def _probe(self, call: TrainingCall) -> Probe:
         probe = self.prober.probe(self.reading([call]).standins)
         self.sizes.update(probe.sizes or reshaped_sizes(probe.run.sources))
-        self.is_heavy = len(probe.trace.values) > _MANY_VALUES
+        self._values[call.text, call.excerpt] = len(probe.trace.values)
         best = self._furthest.get(call.subject)
         if best is None or probe.progress > best[1].progress:
             self._furthest[call.subject] = call, probe
@@ -194,8 +202,8 @@ class CallSearch:
             if not self.trains(each := self._completed(replace(call, layout=layout))):
                 continue
             takes_inputs = not call.roles.isdisjoint(("layers", "input size"))
-            small = replace(call, is_small=True, inputs=FEW_INPUTS if takes_inputs else call.inputs)
-            if self.is_heavy and not found and small.text != call.text and (smaller := self._laid_out(small)):
+            small = replace(call, is_small=True, rows=FEW_ROWS, inputs=FEW_INPUTS if takes_inputs else call.inputs)
+            if self.is_heavy(each) and not found and not call.is_small and (smaller := self._laid_out(small)):
                 return smaller
             found.append(each)
         return found
@@ -211,7 +219,7 @@ def kinder_calls(call: TrainingCall, *others: TrainingCall) -> Iterator[tuple[Tr
         yield other, other.layout.description, is_alike
     if call.outputs > 1 and call.roles.isdisjoint(("layers", "output size")):
         yield replace(call, outputs=1), "the targets are 0 or 1", layout.has_labels
-    yield replace(call, rows=ROUND_ROWS), "no batch comes short", False
+    yield replace(call, rows=min(call.rows, ROWS) // BATCH * BATCH + BATCH), "no batch comes short", False
     yield (
         replace(call, layout=layout._replace(targets=_SIGNS.format(layout.targets), has_signs=True)),
         "the targets are 1 or -1",

@@ -9,15 +9,15 @@ from symnet.readers.python.scripts.excerpts import Excerpt
 from symnet.readers.python.standins.parameters import Role
 
 # No two sizes are equal, even with a bias added, and the last batch comes short.
-INPUTS, OUTPUTS, ROWS, ROUND_ROWS = 6, 3, 14, 16
+INPUTS, OUTPUTS, ROWS = 6, 3, 14
 _HIDDEN, BATCH, _EPOCHS, _REPEATS = (9, 11, 13, 15), 4, 20, 5
 # For code that goes entry by entry, and takes time for each weight.
-FEW_INPUTS, _FEW_HIDDEN = 4, (6, 2, 8, 10)
+FEW_INPUTS, FEW_HIDDEN, FEW_ROWS = 4, (6, 2, 8, 10), 7
 # A default of 0 would hide the code that these steer.
 _SETTINGS: dict[Role, float] = {"rate": 0.1, "penalty": 0.01, "momentum": 0.5, "dropout": 0.2, "keep": 0.8}
 _TOLERANCE = "1e-9"
 NET, X, T, RETURNED = "made_up_net", "made_up_x", "made_up_t", "made_up_result"
-LABELS = "made_up_labels"
+LABELS, TABLE = "made_up_labels", "made_up_table"
 UNKNOWN = "..."
 
 
@@ -81,6 +81,7 @@ class TrainingCall:
     outer sizes. It is an argument, unless there is a method that `adds` one layer. Methods that update no weight
     are called once, and the `updates` follow them. With an `excerpt`, the program's own lines make the call, and only
     the data are made up. Its `entry` calls a function that holds those lines. An input may be a `picture`.
+    The data in `frames` are those of pandas, and the inputs may then have named `columns`.
     """
 
     constructor: Callee | None
@@ -100,6 +101,8 @@ class TrainingCall:
     excerpt: Excerpt = ()
     entry: str = ""
     picture: tuple[int, ...] = ()
+    frames: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
 
     @property
     def callees(self) -> list[Callee]:
@@ -134,20 +137,26 @@ class TrainingCall:
         cut = "[:, :1]" if self.outputs == 1 else ""
         classes = max(self.outputs, 2)
         labels = str([row % classes for row in range(self.rows)])  # Spelled out, since a formula would be no data.
-        if self.rows > ROUND_ROWS:
+        if self.rows > ROWS + BATCH:
             labels = f"({list(range(classes))} * {self.rows})[:{self.rows}]"
         entry = ", ".join(map(str, self.picture)) or self.inputs
         sizes = {"n": self.rows, "d": entry, "classes": classes, "labels": labels, "cut": cut}
         lines = ["import numpy as np", f"{X} = {self.layout.inputs}", f"{T} = {self.layout.targets}"]
         lines = [line.format(**sizes) for line in lines] if self.takes_data else []
-        if any(LABELS in code for _, code in self.excerpt):
-            lines.append(f"{LABELS} = np.array({labels})")
+        others = {LABELS: f"np.array({labels})", TABLE: f"[[*x, t] for x, t in zip({X}.tolist(), {T}.tolist())]"}
+        lines += [f"{name} = {code}" for name, code in others.items() if any(name in each for _, each in self.excerpt)]
+        lines += self._as_frames()
         if self.constructor:
             lines.append(f"{NET} = {self._called(self.constructor)}")
         if self.adds:
             lines += [f"{self.adds.text}({layer})" for layer in self._layers]
         lines += map(self._called, self.setups)
         return "\n".join([*lines, *self._steps(), *(each.text for each in self.updates or ())]) + "\n"
+
+    def _as_frames(self) -> list[str]:
+        columns = f", columns={list(self.columns)}" if self.columns else ""
+        frames = {X: f"pd.DataFrame({X}{columns})", T: f"pd.{'Series' if self.layout.has_labels else 'DataFrame'}({T})"}
+        return ["import pandas as pd", *(f"{name} = {frames[name]}" for name in self.frames)] if self.frames else []
 
     def _steps(self) -> list[str]:
         steps = [self._called(each) for each in self.methods]
@@ -193,7 +202,7 @@ class TrainingCall:
 
     def _size(self, callee: Callee, parameter: Parameter) -> object:
         role, default = callee.roles[parameter.name], parameter.default
-        hidden = _FEW_HIDDEN if self.is_small else _HIDDEN
+        hidden = FEW_HIDDEN if self.is_small else _HIDDEN
         if role in ("hidden size", "hidden layers"):
             is_list = isinstance(default, list) or type(default) is not int and self.lists_hidden
             earlier = list(callee.roles.values())[: list(callee.roles).index(parameter.name)].count(role)

@@ -2,11 +2,13 @@
 
 import dis
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Number
 from types import ModuleType
 from typing import Any, NoReturn
 
 from symnet.readers.libraries import library_of
+from symnet.readers.numpy import plain
 
 Import = Callable[[str, Sequence[str]], Any]  # From a module's name and a `fromlist`, as `__import__` has them.
 
@@ -32,7 +34,10 @@ class Facade(ModuleType):
 
 
 class Absent:
-    """A library that is not installed, or a name in it. It can be imported, but not used."""
+    """A library that is not installed, or a name in it, or a result of it. No value can be got from it.
+
+    A call such as `drive.mount("/content")` or `log({"loss": loss})` passes, since it is given nothing to change.
+    """
 
     def __init__(self, package: str) -> None:
         self.__package = package
@@ -45,8 +50,19 @@ class Absent:
     def _fail(self, *args: Any, **keywords: Any) -> NoReturn:
         raise ModuleNotFoundError(f"No module named {self.__package!r}", name=self.__package)
 
-    __call__ = __bool__ = __eq__ = __mro_entries__ = _fail
+    def __call__(self, *args: Any, **keywords: Any) -> "Absent":
+        return self if _is_inert([*args, *keywords.values()]) else self._fail()
+
+    __bool__ = __eq__ = __mro_entries__ = __iter__ = __getitem__ = __len__ = __enter__ = _fail
+    __array__ = __float__ = __index__ = __fspath__ = _fail
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __matmul__ = _fail
     __hash__ = object.__hash__
+
+
+def _is_inert(arguments: Iterable[Any]) -> bool:
+    """Whether they are only words and numbers. A list of numbers may hold weights, so it is not."""
+    items = (item for each in arguments for item in (each.values() if type(each) is dict else [each]))
+    return all(item is None or isinstance(plain(item), str | Number | Absent) for item in items)
 
 
 def absent_library(error: BaseException | None) -> str | None:

@@ -71,11 +71,10 @@ class Probe:
         return type(self.error), *self.stack
 
     @property
-    def matrix_sizes(self) -> list[int]:
-        """As `sizes`, without those of vectors, such as a shuffle draws."""
-        return list(
-            dict.fromkeys(size for each in _drawn(self.trace) if len(each.shape) > 1 for size in each.dimensions)
-        )
+    def weight_shapes(self) -> list[tuple[int, ...]]:
+        """Of the matrices that it drew, or else of the vectors, which may be biases or a shuffle."""
+        shapes = [tuple(each.dimensions) for each in _drawn(self.trace) if each.shape]
+        return [each for each in shapes if sum(size > 1 for size in each) > 1] or shapes
 
     @property
     def entries(self) -> int:
@@ -121,6 +120,8 @@ class Prober:
         is_after = (
             error and budget.has_trained and training.isdisjoint(ProgramFlow(run.sources).loops(run.stack_of(error)))
         )
+        if error and is_after and standins and standins.excerpt:  # Its data must do for all its trainings.
+            is_after = not script.could_train_after(run, error)
         late_error = error if is_after else None
         limit = script.limit(error, budget, run.site_of(error)) if isinstance(error, Stop) else None
         if is_after or isinstance(error, Stop):
