@@ -130,3 +130,42 @@ def curve_backward(dout, cache, kind):
         "    def backward(self):\n        self.dW = self.x.T @ curve_backward(self.y - self.t, self.z, self.kind)\n"
     )
     assert project(network + helpers, TRAINING.replace("tanh", "linear")).verdict == "proved"
+
+
+CURVED = """import numpy as np
+class Dense:
+    def __init__(self, recipe, curve):
+        self.W, self.curve = np.random.randn(*recipe.pop()), curve
+    def forward(self, x):
+        self.x = x
+        return self.curve.value(x @ self.W)
+    def backward(self, dout):
+        dz = dout * self.curve.slope(self.x @ self.W)
+        self.dW = self.x.T @ dz
+        return dz @ self.W.T
+"""
+MAKING = """import numpy as np
+from dense import Dense
+class Curve:
+    def value(self, z):
+        return np.tanh(z)
+    def slope(self, z):
+        return 1 - np.tanh(z) ** 2
+Dense([(3, 2)], Curve()).forward(np.ones((5, 3)))
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        ("", "", "proved"),
+        ("return dz", "return dout", "refuted"),
+        ("        dz =", "        if self.curve is None:\n            return dout\n        dz =", "unknown"),
+    ],
+)
+def test_a_layer_that_trial_cannot_make_is_taken_from_a_caller_unless_it_has_options(tmp_path, old, new, verdict):
+    (tmp_path / "dense.py").write_text(CURVED.replace(old, new))
+    (tmp_path / "demo.py").write_text(MAKING)
+    report = symnet.check_file(tmp_path / "dense.py")
+    assert report.verdict == verdict
+    assert any("demo.py makes it" in note for note in report.notes) == (verdict != "unknown")

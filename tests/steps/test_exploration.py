@@ -122,8 +122,9 @@ def test_a_step_that_could_be_taken_is_an_alternative(text):
         "kind = 'tanh'\nfor e in range(10**7):\n if kind == 'relu': other()\n else: usual()",
         "for e in range(10**5):\n if e == 10**6: other()\n else: usual()",
         "for e in range(99):\n usual()\n if W.sum() > 50:\n  other()\n  break",
+        "c = {'1': T}\nfor e in range(10**7):\n k = len(c) * 1\n if c[str(k)].shape[1] == 1: other()\n else: usual()",
     ],
-    ids=range(3),
+    ids=range(4),
 )
 def test_dead_code_and_early_stopping_cost_nothing(text):
     trace = read(text)

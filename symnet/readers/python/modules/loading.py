@@ -5,35 +5,40 @@ import copy
 import linecache
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from types import CodeType, FrameType, FunctionType
-from typing import Any
+from typing import Any, TypeAlias
 
-from symnet.errors import InputError, Site
+from symnet.errors import InputError, LocatedError, Site
 from symnet.readers.interface import ProgramReader
 from symnet.readers.numpy import BUILTINS
 from symnet.readers.python.forms.python2 import READ_AS_PYTHON_2
 from symnet.readers.python.functions.source import PARSERS
+from symnet.readers.python.modules.callers import callers_of, with_imports
 from symnet.readers.python.modules.code import UserFunction
 from symnet.readers.python.modules.custom_rules import CustomRule, with_custom_rules
 from symnet.readers.python.modules.declarations import InputDeclaration, declarations_in
 from symnet.readers.python.modules.manual_training import ManualTraining
 from symnet.readers.python.modules.operators import with_operators
 from symnet.readers.python.modules.pairs import Pair, find_pairs, find_trainers
-from symnet.readers.python.scripts import read_sources, stubs
+from symnet.readers.python.scripts import stubs
 from symnet.readers.python.scripts.hooks import Needs
+from symnet.readers.python.scripts.loop_budget import Stop
 from symnet.readers.python.scripts.parsing import parse
+from symnet.readers.python.scripts.reader import ScriptReader
 from symnet.readers.python.scripts.running import Execution
 from symnet.readers.python.scripts.sources import Place, may_hold_custom_rules, states_python2
 from symnet.readers.python.scripts.versions import Versions, needs_old_division, uses_old_names
+from symnet.readers.python.standins.excerpt_search import guess_excerpts
 from symnet.readers.python.standins.facade import absent_library
-from symnet.readers.python.standins.supply import StandIns
 from symnet.report.data import LINE_END, Sources
 
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
+_MOST_CALLERS, _PEEK_SECONDS = 2, 3.0
+Calls: TypeAlias = dict[tuple[CodeType, type | None], dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -47,11 +52,12 @@ class LoadedModule:
     namespace: dict[str, Any]
     sources: Sources
     places: dict[str, Place]
-    calls: dict[tuple[CodeType, type | None], dict[str, Any]]
+    calls: Calls
     has_failed: bool
     notes: list[str]
     driver: str | None = None
     has_only_rules: bool = False
+    reader: ProgramReader | None = None
 
     @cached_property
     def pairs(self) -> list[Pair]:
@@ -67,6 +73,20 @@ class LoadedModule:
             return found
         loops = self._loops
         return [each for each in found if not loops.uses_autograd(loops.flow.functions(each.__name__))]
+
+    @cached_property
+    def callers_layers(self) -> dict[tuple[int, str], tuple[str, dict[str, Any]]]:
+        """By a method's line and its class's name: a program of the project, and the arguments of its first call."""
+        if self.reader is None or self.driver:
+            return {}
+        own, backward = os.path.abspath(self.path), {pair.backward.site.line for pair in self.pairs}
+        with suppress(LocatedError):
+            for program in _short_callers(self.reader):
+                _, calls, _ = _watched_run(program, _PEEK_SECONDS, {(own, line) for line in backward})
+                methods = ((code, kind) for code, kind in calls if kind and code.co_filename == own)
+                if found := {(c.co_firstlineno, k.__name__): (program.path, calls[c, k]) for c, k in methods}:
+                    return found
+        return {}
 
     @property
     def _may_hold_rules(self) -> bool:
@@ -119,9 +139,11 @@ class LoadedModule:
 
 
 @contextmanager
-def _watching(run: Execution, calls: dict[tuple[CodeType, type | None], dict[str, Any]]) -> Iterator[None]:
+def _watching(run: Execution, calls: Calls, until: Container[tuple[str, int]]) -> Iterator[None]:
     def note(frame: FrameType, event: str, result: object) -> None:
         code = frame.f_code
+        if (code.co_filename, code.co_firstlineno) in until:
+            raise Stop
         if code.co_filename in run.places and code.co_argcount:
             arguments = {name: frame.f_locals[name] for name in code.co_varnames[: code.co_argcount]}
             key = code, type(arguments["self"]) if "self" in arguments else None
@@ -167,25 +189,43 @@ def _remember_source(name: str, place: Place, text: str, versions: Versions) -> 
     linecache.cache[name] = len(text), None, [line + "\n" for line in lines], name
 
 
+def _watched_run(
+    reader: ProgramReader, seconds: float, until: Container[tuple[str, int]] = ()
+) -> tuple[Execution, Calls, BaseException | None]:
+    """A plain run, its calls and what ended it. It ends at a function whose file and line are in `until`."""
+    assert isinstance(reader, ScriptReader)
+    sources, standins = reader.script.sources, reader.standins
+    is_old = states_python2(reader.path) or uses_old_names(sources) or needs_old_division(reader.path, sources)
+    while True:
+        run, calls = Execution(sources, reader.overlay, None, Needs(python2=is_old), standins), Calls()
+        with _watching(run, calls, until):
+            error = run.execute(reader.script.files, seconds)
+        if not standins or not (library := absent_library(error)) or library in standins.absent:
+            return run, calls, error
+        standins = replace(standins, absent=(*standins.absent, library))
+
+
+def _short_callers(reader: ProgramReader) -> Iterator[ScriptReader]:
+    """The programs that import the file: as they are, and then with made-up data."""
+    paths = callers_of(reader.path)[:_MOST_CALLERS]
+    programs = [ScriptReader(path, limits=reader.limits, data=reader.data, overlay=reader.overlay) for path in paths]
+    yield from programs
+    for program in programs:
+        for guess in guess_excerpts(program, with_imports(program.path, reader.path)):
+            yield replace(program, guessed=guess.first.standins)
+
+
 def load(reader: ProgramReader) -> LoadedModule:
     """The module that a reader names. It runs in this process."""
     path, driver = reader.path, reader.driver
-    sources = {**(read_sources(driver) if driver else {}), **(reader.sources or read_sources(path))}
-    needs = Needs(python2=states_python2(path) or uses_old_names(sources) or needs_old_division(path, sources))
-    standins = None if reader.data is None else StandIns()
-    while True:
-        run = Execution(sources, reader.overlay, None, needs, standins)
-        calls: dict[tuple[CodeType, type | None], dict[str, Any]] = {}
-        with _watching(run, calls):
-            error = run.execute([path, driver] if driver else [path], reader.limits.seconds)
-        if not standins or not (library := absent_library(error)) or library in standins.absent:
-            break
-        standins = replace(standins, absent=(*standins.absent, library))
+    run, calls, error = _watched_run(reader, reader.limits.seconds)
     if error and (stack := run.stack_of(error)) and stack[0].file == path:
         _define_the_rest(run, path, stack[0])
-    if any("float(" in text for text in sources.values()):  # As in NumPy 1, it takes an array of one entry.
+    if any("float(" in text for text in run.sources.values()):  # As in NumPy 1, it takes an array of one entry.
         vars(run.main).setdefault("float", BUILTINS["float"])
     for name, place in run.places.items():
         _remember_source(name, place, run.sources[place], run.versions)
     notes = [READ_AS_PYTHON_2] if any(map(run.versions.is_python2, run.sources)) else []
-    return LoadedModule(path, vars(run.main), run.sources, run.places, calls, error is not None, notes, driver)
+    return LoadedModule(
+        path, vars(run.main), run.sources, run.places, calls, error is not None, notes, driver, reader=reader
+    )

@@ -1,4 +1,4 @@
-"""A call that the file or its driver has made, with a name for each of its sizes."""
+"""A call that the file, its driver or its project has made, with a name for each of its sizes."""
 
 import math
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ from symnet.readers.python.modules import names
 from symnet.readers.python.modules.calls import PairCall
 from symnet.readers.python.modules.loading import LoadedModule
 from symnet.readers.python.modules.pairs import Pair
+from symnet.readers.python.modules.trial import Arguments
 
 _LETTERS = "ndmtabcefghijklpqrsuvw"
 
@@ -46,10 +47,34 @@ def _domain(name: str, array: np.ndarray, others: Mapping[str, np.ndarray], name
     return ""
 
 
+def _borrowed(module: LoadedModule, pair: Pair) -> dict[str, Any]:
+    """The call that another program of the project makes, for a layer that trial cannot make.
+
+    That is one layer with one set of options, so it speaks only for passes that have no branch.
+    """
+    assert pair.forward
+    codes = (*pair.forward.with_helpers, *pair.backward.with_helpers)
+    if (
+        not pair.owner
+        or pair.is_container
+        or pair.name in module.declarations
+        or any(each.has_branch for each in codes)
+    ):
+        return {}
+    trial = Arguments(pair)
+    if any(call.runs() for mode in trial.modes for call in trial.calls(mode)):
+        return {}
+    program, arguments = module.callers_layers.get((pair.forward.site.line, pair.owner.__name__), ("", {}))
+    if arguments:
+        arguments["self"].__class__ = pair.owner  # The other run has defined the class anew.
+        module.notes.append(f"`{pair.name}` is checked as {program} makes it and calls it")
+    return arguments
+
+
 def observed_calls(module: LoadedModule, pair: Pair) -> list[PairCall]:
     """The first call of the forward pass. Whole numbers are first read as reals, and then as labels."""
     assert pair.forward
-    arguments = dict(module.calls.get((pair.forward.function.__code__, pair.owner), {}))
+    arguments = dict(module.calls.get((pair.forward.function.__code__, pair.owner)) or _borrowed(module, pair))
     layer = arguments.pop("self", None)
     packed = {name: tuple(value) for name, value in arguments.items() if _holds_named_arrays(value)}
     for name in packed:

@@ -67,6 +67,7 @@ class Script:
         self.halt: type[BaseException] | None = None  # What kept the latest traced run from showing each training.
         self.patience = patience  # The seconds that the first run may spend on large data.
         self.raised_at: list[Site] = []  # The stack, if that was an error of its own.
+        self._runs_plainly = False
         self._seconds = 0.0  # That the latest traced run took.
 
     def explored(self, earlier: Survey | None = None) -> Explored:
@@ -146,12 +147,13 @@ class Script:
             return
         if limit is None:
             assert error
-            if blames:
+            if blames and not self._runs_plainly:
                 _run_plainly(
                     Execution(self.sources, self.overlay, None, self.needs, self.standins),
                     self.files,
                     self._seconds + _PLAIN_RUN_SECONDS,
                 )
+                self._runs_plainly = True
             # JAX takes no traced number, not even the 3.0 of `jax.grad(f)(3.0)`. The rules are still checked as parts.
             if not budget.has_trained and any(map(may_hold_custom_rules, run.sources.values())):
                 raise NoTrainingStep(f"the framework cannot be traced as a program: it raises {described(error)}", site)
