@@ -240,7 +240,8 @@ def _likeliest(
         raise SlowStart("the program is too slow to be tried with each kind of data")
     excuses = []
     for reading in guess.kinder:
-        if verdict == "proved" or verdict not in _FAULTS and (not reading.is_usual or clock() > reader.last_patch):
+        may_help = reading.is_usual and clock() < started + reader.limits.seconds * _PATIENCE
+        if verdict == "proved" or verdict not in _FAULTS and not may_help:
             continue
         other = _verdict(varied := replace(reader, guessed=reading.standins), wishes)
         if reading.is_usual and (other == "proved" or other == "scaled" != verdict):

@@ -128,7 +128,7 @@ def _with_all_classes(subject: Subject, sizes: Sizes, survey: SizeSurvey) -> Siz
     """Labels that no input has an axis for index a table of the code's own, and should reach all of it."""
     axes = symbols_in(*(size for leaf in subject.leaves.values() for size in leaf.shape))
     for symbol in sizes.keys() - axes:
-        trials = ({**sizes, symbol: size} for size in sorted(survey.axes, reverse=True))
+        trials = ({**sizes, symbol: size} for size in sorted(survey.axes, reverse=True) if size)
         sizes = next((trial for trial in trials if try_forward(subject, trial) is None), sizes)
     return sizes
 

@@ -12,6 +12,7 @@ from typing import TypeVar
 from symnet.errors import Site
 from symnet.readers.python.functions.source import first_line, source_of, statements
 from symnet.readers.python.modules.names import is_rate
+from symnet.readers.python.rewriting.effects import raises
 
 _ANY_RANK = frozenset("ndim prod flatten ravel swapaxes moveaxis tensordot".split())
 _OVER_EXAMPLES = frozenset("sum mean shape len einsum average size".split())
@@ -241,7 +242,9 @@ class UserFunction:
 
     @property
     def has_branch(self) -> bool:
-        return self.definition is None or any(isinstance(n, ast.If | ast.IfExp) for n in ast.walk(self.definition))
+        """Other than one that only raises."""
+        nodes = (node for node in self._nodes if not (isinstance(node, ast.If) and raises(node.body)))
+        return self.definition is None or any(isinstance(node, ast.If | ast.IfExp | ast.Match) for node in nodes)
 
     @property
     def trains(self) -> bool:

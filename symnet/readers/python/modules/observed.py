@@ -53,13 +53,8 @@ def _borrowed(module: LoadedModule, pair: Pair) -> dict[str, Any]:
     That is one layer with one set of options, so it speaks only for passes that have no branch.
     """
     assert pair.forward
-    codes = (*pair.forward.with_helpers, *pair.backward.with_helpers)
-    if (
-        not pair.owner
-        or pair.is_container
-        or pair.name in module.declarations
-        or any(each.has_branch for each in codes)
-    ):
+    has_branch = pair.forward.has_branch or pair.backward.has_branch
+    if not pair.owner or pair.is_container or pair.name in module.declarations or has_branch:
         return {}
     trial = Arguments(pair)
     if any(call.runs() for mode in trial.modes for call in trial.calls(mode)):

@@ -187,7 +187,8 @@ def _own(namespace: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def classes_in(namespace: Mapping[str, Any], code: ProgramFlow) -> list[OwnClass]:
-    return [OwnClass(name, each, code) for name, each in _own(namespace).items() if inspect.isclass(each)]
+    classes = {name: each for name, each in _own(namespace).items() if inspect.isclass(each)}
+    return [OwnClass(name, each, code) for name, each in classes.items() if not inspect.isabstract(each)]
 
 
 def trainers_in(namespace: Mapping[str, Any], code: ProgramFlow) -> list[Trainer]:
