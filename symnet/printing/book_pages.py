@@ -33,6 +33,7 @@ class BookPage(SpelledPage):
         page, numbering = self.page, self.numbering
         speller = (BookLatex if latex else BookText)(self.handout.rows, page.loss, page.gradients, self.origin)
         speller.book, speller.numbering = self.book, numbering
+        speller.shows_limits = bool(self.parts) and numbering.last < numbering.first
         speller.arrays = {x.leaf.name for x in (*page.inputs, *(line.symbol for line in page.lines)) if x.shape}
         self.letters = {place.letter for place in numbering.places.values()}
         if numbering.last >= numbering.first:

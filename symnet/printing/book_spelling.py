@@ -28,6 +28,7 @@ class InBook(Mathematics):
     numbering: Numbering
     arrays: Collection[str]  # The names that are bold.
     counted_from: tuple[int, str] | None = None
+    shows_limits = False  # A sum may be over a part of an array.
 
     def letter(self, name: str) -> str:
         raise NotImplementedError
@@ -96,7 +97,7 @@ class InBook(Mathematics):
 
     def over(self, kind: str, spans: Sequence[IndexRange], body: Phrase) -> Phrase:
         """With no limits, which would differ from layer to layer."""
-        if kind != "sum":
+        if kind != "sum" or self.shows_limits:
             return super().over(kind, spans, body)
         return self.form("over", Phrase(",".join(span.letter.name for span in spans)), body)
 

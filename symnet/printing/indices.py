@@ -10,7 +10,7 @@ import sympy
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph import operations as ops
 from symnet.kernel.graph.nodes import Node
-from symnet.kernel.graph.sizes import Size, product, reshape_groups
+from symnet.kernel.graph.sizes import Size, at_least, product, reshape_groups
 from symnet.printing.composites import Along, definition
 from symnet.printing.patterns import moves_ones
 
@@ -53,6 +53,7 @@ class Indexer(Generic[P]):
         self.scalars, self.origin, self.taken, self.stored = scalars, origin, taken, stored
         self.alphabet = "ijklmpqrs"
         self.in_use: set[str] = set()
+        self.ranges: dict[sympy.Expr, IndexRange] = {}
 
     def __call__(self, x: Node) -> tuple[list[sympy.Expr], list[IndexRange], P]:
         """A typical entry of `x`: its indices, the spans of those that vary, and its value."""
@@ -71,10 +72,11 @@ class Indexer(Generic[P]):
             if size != 1:
                 spans.append(IndexRange(indices[-1], first, first + size - 1))
         self.in_use = before | {span.letter.name for span in spans}
+        outer, self.ranges = self.ranges, self.ranges | {span.letter: span for span in spans}
         try:
             yield indices, spans
         finally:
-            self.in_use = before
+            self.in_use, self.ranges = before, outer
 
     def entry(self, x: Node, at: Indices) -> P:
         if x in self.stored:
@@ -150,11 +152,27 @@ class Indexer(Generic[P]):
         for arg in x.args:
             size = arg.shape[op.axis]
             own = sympy.S(self.origin(size) + (0 if size == 1 else index - first))
-            parts.append(
-                (self.entry(arg, [*at[: op.axis], own, *at[op.axis + 1 :]]), IndexRange(index, first, first + size - 1))
-            )
+            if span := self._reached(IndexRange(index, first, first + size - 1)):
+                outer, self.ranges = self.ranges, self.ranges | {span.letter: span}
+                parts.append((self.entry(arg, [*at[: op.axis], own, *at[op.axis + 1 :]]), span))
+                self.ranges = outer
             first += size
-        return self.scalars.cases(index, parts)
+        return self.scalars.cases(parts[0][1].letter, parts) if parts[1:] else parts[0][0]
+
+    def _reached(self, part: IndexRange) -> IndexRange | None:
+        """The values of a letter at which an index such as `i + 1` lies in a part, unless there are surely none."""
+        letters = {each for each in sympy.S(part.letter).free_symbols if not each.is_positive}  # Sizes are positive.
+        if not letters:
+            is_outside = at_least(part.first, part.letter + 1) or at_least(part.letter, part.last + 1)
+            return None if is_outside else part
+        letter = min(letters, key=str)
+        shift, whole = part.letter - letter, self.ranges.get(letter)
+        if not whole or shift.free_symbols & letters:
+            return part
+        first, last = part.first - shift, part.last - shift
+        first = whole.first if at_least(whole.first, first) else first
+        last = whole.last if at_least(last, whole.last) else last
+        return None if at_least(first, last + 1) else IndexRange(letter, first, last)
 
     def reshape(self, x: Node, op: ops.Reshape, at: Indices) -> P:
         before = x.args[0].shape

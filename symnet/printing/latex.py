@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 
 import sympy
 
@@ -13,8 +14,10 @@ from symnet.kernel.graph.sizes import Size
 from symnet.printing.indices import IndexRange
 from symnet.printing.mathematics import Mathematics
 from symnet.printing.names import latex_parts, latex_symbol
-from symnet.printing.spelling import ARITHMETIC, ATOM, MATRIX, NEGATIVE, POWER, PRODUCT, SUM, Form, Phrase
+from symnet.printing.patterns import is_identity, labels_of
+from symnet.printing.spelling import ARITHMETIC, ATOM, MATRIX, NEGATIVE, POWER, PRODUCT, SUM, Form, NeedsIndices, Phrase
 
+_ROUND = 10**6  # Its multiples are written with a power of ten.
 _TALL = re.compile(r"\\frac|\\sum|\\begin")
 _FUNCTIONS = {name: f"\\{name}" for name in ("exp", "log", "tanh", "sin", "cos")} | {
     "atan": r"\arctan",
@@ -85,6 +88,17 @@ class Latex(Mathematics):
         inside = self.parenthesised(", ".join(arg.text for arg in args))
         return Phrase(function + (r"\!" if inside.startswith(r"\left") else "") + inside)
 
+    def number(self, value: Size) -> Phrase:
+        if sympy.S(value).is_Integer and value > 0 and value % _ROUND == 0:
+            return self.scientific(*f"{Decimal(int(value)).normalize():e}".split("e+"))
+        return super().number(value)
+
+    def apply(self, x: Node, op: ops.Apply) -> Phrase:
+        is_matrix = x.ndim == 2 and 1 not in x.shape and not is_identity(x) and labels_of(x) is None
+        if is_matrix and all(arg.shape != x.shape for arg in x.args):
+            raise NeedsIndices("a row that meets a column has no matrix form")
+        return super().apply(x, op)
+
     def scientific(self, mantissa: str, exponent: str) -> Phrase:
         power = f"10^{{{exponent}}}"
         return Phrase(power, POWER) if mantissa == "1" else Phrase(rf"{mantissa} \cdot {power}", PRODUCT)
@@ -122,13 +136,13 @@ class Latex(Mathematics):
         return self(build.section(x, 0, position, position + 1))
 
     def slice(self, x: Node, op: ops.Slice) -> Phrase:
-        origin = self.origin(x.args[0].shape[op.axis])
-        first, last = (
-            self.number(sympy.expand(position)).text for position in (origin + op.start, origin + op.stop - 1)
-        )
         parts = [":"] * x.ndim
-        parts[op.axis] = first if first == last else f"{first}:{last}"
-        inner = self(x.args[0])
+        while isinstance(cut := x.op, ops.Slice) and parts[cut.axis] == ":":
+            x = x.args[0]
+            origin = self.origin(x.shape[cut.axis])
+            first, last = (self.number(sympy.expand(origin + each)).text for each in (cut.start, cut.stop - 1))
+            parts[cut.axis] = first if first == last and first.isdigit() else f"{first}:{last}"
+        inner = self(x)
         is_bare = inner.binding == ATOM and "_" not in inner.text
         return Phrase(f"{inner.text if is_bare else self.parenthesised(inner.text)}_{{{','.join(parts)}}}")
 

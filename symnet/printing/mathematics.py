@@ -89,6 +89,8 @@ class Mathematics(Speller):
     def entrywise(self, x: Node, args: Sequence[Phrase], scalars: Sequence[bool]) -> Phrase:
         if x.function is LOGADDEXP:
             return self.form("log", self.form("add", *(self.form("exp", arg) for arg in args)))
+        if x.function is f.WHERE and x.args[0].function in f.TESTS and [arg.text for arg in args[1:]] == ["1", "0"]:
+            return args[0]
         if x.function is f.MULTIPLY and not any(scalars) and self.by_entry:
             return self.form("times", *args)
         return super().entrywise(x, args, scalars)

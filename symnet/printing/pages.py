@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from string import digits
 from typing import Any, NamedTuple
 
+import sympy
+
+from symnet.kernel.graph import functions as f
 from symnet.kernel.graph import operations as ops
 from symnet.kernel.graph.nodes import Node, size_symbols
 from symnet.kernel.graph.sizes import Shape, Size
@@ -19,7 +22,7 @@ from symnet.printing.mathematics import Mathematics, Text
 from symnet.printing.names import labels_in, plain
 from symnet.printing.notations import Book
 from symnet.printing.numbering import Numbering
-from symnet.printing.patterns import filling, regroups
+from symnet.printing.patterns import filling, number_of, regroups
 from symnet.printing.spelling import NeedsIndices, Phrase
 from symnet.printing.worked import Worked
 
@@ -73,13 +76,15 @@ class SpelledPage:
         self.handout, self.page, self.index = handout, handout.page, index
         self.nodes = walk([*self.page.inputs, *(line.formula for line in self.page.lines)])
         self.from_zero = self._from_zero()
+        self.parts = [x for x in self.nodes if isinstance(x.op, ops.Slice) and not self.from_zero]
         self.speller = self._speller(latex)
         self.speller.labels_above = index
         self.indexer = self._indexer()
         self.sections = self._sections()
 
     def _sections(self) -> dict[str, list[PageEquation]]:
-        self.has_entries = False  # Whether a line has no matrix form.
+        # Whether a subscript may be a position.
+        self.has_entries = any(isinstance(x.op, ops.Slice) and x.shape[x.op.axis] == 1 for x in self.parts)
         sections = {heading: self._section(lines) for heading, lines in self._headed().items()}
         if self.has_entries and not self.speller.labels_above:
             self.speller.labels_above = True  # A name must look the same with its indices as without them.
@@ -197,7 +202,9 @@ class SpelledPage:
     def declarations(self) -> Iterator[str]:
         """What `symnet check` must be told, to read the page as LaTeX."""
         speller = self.speller
-        for each in self.page.inputs:
+        named = [line.symbol for line in self.page.lines if line.role == "forward" and line.symbol.shape]
+        shows_parts = self.parts and speller.labels_above and not self.handout.numbering
+        for each in (*self.page.inputs, *(named if shows_parts else ())):  # A subscript does not show its range.
             name, domain = f"${speller.symbol(each.leaf.name).text}", each.leaf.domain
             shape = self._shape(each) if speller.rows else each.shape
             yield name + (rf" \in \mathbb{{R}}^{{{speller.shape(shape).text}}}$" if shape else r" \in \mathbb{R}$")
@@ -250,6 +257,8 @@ class SpelledPage:
             )
         if not by_entry and any(_is_stretched(each) for each in self.nodes):
             yield ("A row or column that meets a matrix is repeated to fit it.",)
+        if any(map(_is_norm, self.nodes)):
+            yield ("Where a norm is 0, its slope is taken to be 0.",)
         if "reshape" in used:
             yield ("A reshaped array has the same entries, taken row by row.",)
         if "total" in used:
@@ -320,6 +329,13 @@ class SpelledPage:
                 columns = []
             columns.append(column)
         yield list(zip(*columns))
+
+
+def _is_norm(x: Node) -> bool:
+    """A root of a sum, with nothing added that would keep it from 0."""
+    if x.function is not f.POWER or number_of(x.args[1]) != sympy.S.Half or x.args[0].function is f.ADD:
+        return False
+    return any(isinstance(each.op, ops.Einsum) for each in walk([x]))
 
 
 def _is_stretched(x: Node) -> bool:

@@ -12,6 +12,7 @@ from symnet.kernel.graph.operations import Constant, Domain
 from symnet.kernel.graph.tensor import walk
 from symnet.readers.latex.declarations import FUNCTION_FACTS
 from symnet.readers.latex.gradients import naming
+from symnet.readers.latex.lexicon import is_loss_letter
 from symnet.readers.latex.links import Attempt, Equation, Sides
 from symnet.readers.latex.section import Doubt, Fact, Link, Section
 from symnet.readers.latex.spelling import spell, tex
@@ -79,7 +80,7 @@ def doubts_about(
     for sides in (each.result for each in attempts[:4] if isinstance(each.result, Sides)):
         yield from _narrower_claims(link, equation, sides)
     yield from _strangers(equation, attempts)
-    yield from _namesakes(equation)
+    yield from _namesakes(equation, attempts)
     yield from _guessed_shapes(equation, attempts)
 
 
@@ -337,13 +338,18 @@ def _strangers(equation: Equation, attempts: Sequence[Attempt]) -> Iterator[Doub
                 )
 
 
-def _namesakes(equation: Equation) -> Iterator[Doubt]:
+def _namesakes(equation: Equation, attempts: Sequence[Attempt]) -> Iterator[Doubt]:
     """`w_t` or `w^{old}`, which nothing introduces, may be the `w` of the definitions."""
-    section = equation.section
+    section, inputs = equation.section, {name for each in attempts for name in each.reading.inputs.values()}
     for name in (each.name for tree in (equation.left, equation.right) for each in values_in(tree)):
         is_introduced = section.shape(name) or section.is_used(name) or section.definition(name)
         if not is_introduced and section.is_used(plain := Name(name.base)):
             yield Doubt(f"`{name}` may be `{plain}`", f"${tex(name)} = {tex(plain)}$")
+        capital = name._replace(base=name.base.upper())
+        is_part = name.family in section.index_counts and capital != name and not is_loss_letter(capital.base)
+        is_apart = not any({name, capital} <= section.under([each]) for each in section.definitions)
+        if is_part and is_apart and name in inputs and capital in names_under(equation):
+            yield Doubt(f"`{name}` with an index may be a part of `{capital}`; use one letter for both")
         example = name._replace(upper=(*name.upper, EXAMPLE))
         if not section.definition(name) and not section.is_used(name) and section.definition(example):
             yield Doubt(f"`{name}` may be made of each `{example}`", f"${tex(name)} = ...$")

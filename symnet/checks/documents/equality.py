@@ -10,10 +10,12 @@ import sympy
 from symnet.checks.conclusion import counterexample_data
 from symnet.kernel.deadline import Deadline
 from symnet.kernel.graph import build
-from symnet.kernel.graph.nodes import Node, constant, leaf, leaves, rebuild
-from symnet.kernel.graph.operations import Domain
-from symnet.kernel.graph.sampling import random_point
+from symnet.kernel.graph import functions as f
+from symnet.kernel.graph.nodes import Node, constant, leaf, leaves, rebuild, rewrite
+from symnet.kernel.graph.operations import Constant, Domain
+from symnet.kernel.graph.sampling import random_point, small_sizes
 from symnet.kernel.graph.sizes import Size
+from symnet.kernel.graph.tensor import walk
 from symnet.kernel.graph.values import Point, evaluate
 from symnet.readers.latex.links import Sides
 from symnet.readers.latex.reading import Reading
@@ -24,12 +26,15 @@ from symnet.search.trials import Trials
 
 _SECONDS = 8.0
 _PLACES = 40
+_HUGE = 10**4
 _LITTLE = sympy.Rational(1, 10**6)
 
 
 def looks_equal(sides: Sides) -> bool:
     """A small sample of a mask may be all ones, so its opposite is tried too."""
     opposites = {each: 1 - each for each in leaves([sides.left, sides.right]) if each.leaf.domain.kind == "mask"}
+    if (general := generalised(sides)) is not sides and looks_equal(general):
+        return True
     return _agree(sides) and (not opposites or _agree(changed(sides, opposites)))
 
 
@@ -79,6 +84,29 @@ def with_true_one_hots(sides: Sides, reading: Reading) -> Sides:
             ones = build.one_hot(labels, each.shape[axis])
             replacements[each] = build.einsum([ones], [[*others, axis]], range(each.ndim))
     return changed(sides, replacements) if replacements else sides
+
+
+def generalised(sides: Sides) -> Sides:
+    """The same claim about any number in place of one such as -1e9, whose exponential no float can hold."""
+    numbers = [each for each in walk([sides.left, sides.right]) if isinstance(each.op, Constant)]
+    huge = [each for each in numbers if each.op.value.is_Rational and abs(each.op.value) >= _HUGE]
+    return changed(sides, {each: leaf(f"<number {i}>", ()) for i, each in enumerate(huge)}) if huge else sides
+
+
+def with_raised_roots(sides: Sides) -> Sides:
+    """With a positive number added under each root that is always 0 somewhere, as a point's distance from itself is."""
+    roots = [sides.left, sides.right]
+    powers = [each for each in walk(roots) if each.function is f.POWER and isinstance(each.args[1].op, Constant)]
+    bases = {each.args[0] for each in powers if not each.args[1].op.value.is_Integer}
+    values = evaluate(list(bases), random_point(leaves(roots), Point(small_sizes(roots)), np.random.default_rng(0)))
+    little = leaf("<little>", (), Domain("positive"))
+
+    def raised(old: Node, args: list[Node]) -> Node | None:
+        is_zero = old in powers and old.args[0] in bases and not values[old.args[0]].all()
+        return (args[0] + little) ** args[1] if is_zero else None
+
+    new = rewrite(roots, raised)
+    return sides._replace(left=new[sides.left], right=new[sides.right])
 
 
 def counterexample(sides: Sides, shrink: bool) -> dict[str, Any] | None:

@@ -6,11 +6,19 @@ from functools import cached_property
 from typing import Any, Literal
 
 from symnet.checks.documents.doubts import doubts_about, may_be_other_base, names_under
-from symnet.checks.documents.equality import counterexample, looks_equal, looks_zero, proof, with_true_one_hots
+from symnet.checks.documents.equality import (
+    counterexample,
+    generalised,
+    looks_equal,
+    looks_zero,
+    proof,
+    with_raised_roots,
+    with_true_one_hots,
+)
 from symnet.kernel.deadline import seconds_left
 from symnet.readers.latex.equations import names_in, text_of_sides
 from symnet.readers.latex.links import Attempt, Equation, Sides, UnreadSide
-from symnet.readers.latex.reading import MOST_READINGS
+from symnet.readers.latex.reading import MOST_READINGS, Reading
 from symnet.readers.latex.section import OUT_OF_TIME, Definition, Doubt, Layout, Link, Section
 from symnet.readers.latex.spelling import spell, tex
 from symnet.readers.latex.syntax import Derivative, FunctionCall, Name, Numeral, Standard, Tree, subtrees
@@ -292,15 +300,22 @@ def _bar(trial: EquationReadings, attempt: Attempt) -> Doubt | None:
     return next(iter(reading.bars), None) or may_be_other_base(trial.equation)
 
 
+def _forms(sides: Sides, reading: Reading) -> Iterator[tuple[Sides, list[str]]]:
+    """Claims of which any one proves the link, each with what it assumes."""
+    yield from ((each, []) for each in dict.fromkeys([generalised(sides), sides, with_true_one_hots(sides, reading)]))
+    if (raised := with_raised_roots(sides)) != sides:
+        yield raised, ["a root of 0 is the limit of the roots of small numbers"]
+
+
 def _with_theorem(attempt: Attempt, unknown: LinkOutcome) -> LinkOutcome:
     reading, sides = attempt
     assert isinstance(sides, Sides)
     reason = "no proof was found"
-    for each in dict.fromkeys([sides, with_true_one_hots(sides, reading)]):
+    for each, assumed in _forms(sides, reading):
         judgement = proof(each)
         (outcome,) = judgement.outcomes
         if outcome.verdict == "proved" and not judgement.pinned:
-            assumptions = [*judgement.assumptions, *reading.assumptions]
+            assumptions = [*judgement.assumptions, *reading.assumptions, *assumed]
             return replace(unknown, verdict="proved", notes=reading.notes, assumptions=assumptions, doubt=None)
         if outcome.reason and outcome.verdict == "unknown":
             reason = outcome.reason.one

@@ -10,6 +10,7 @@ import sympy
 from symnet.kernel.graph import build, matrices
 from symnet.kernel.graph.nodes import Node
 from symnet.kernel.graph.operations import Constant
+from symnet.readers.latex.reading import Inapplicable
 from symnet.readers.latex.scope import Scope
 from symnet.readers.latex.section import Doubt
 from symnet.readers.latex.spelling import in_tex, spell
@@ -32,7 +33,14 @@ from symnet.readers.latex.tokens import Unread
 from symnet.readers.latex.values import COLUMN, ROW, IndexedValue, Misshapen
 
 MATRIX = (ROW, COLUMN)
+AS_ROW = "a vector goes with each row of a matrix"
 _INNER = ("inner",)
+_PRODUCTS = {
+    "matrix": "is a matrix product",
+    "entries": "acts on each entry",
+    "dot": "is a dot product",
+    "outer": "is an outer product",
+}
 _MOST_BITS = 2000
 _ROW_LETTERS = frozenset("xahvuzδ")  # Before a matrix these are rows, where other letters are scalars.
 
@@ -79,8 +87,9 @@ def _along(scope: Scope, value: IndexedValue, matrix: IndexedValue, place: Hasha
     size = scope.sizes.resolved(value.size(ROW))
     fits = [axis for axis in MATRIX if scope.sizes.resolved(matrix.size(axis)) == size]
     fits = fits or [axis for axis in MATRIX if scope.sizes.could_meet(matrix.size(axis), size)] or [ROW]
-    notes = ["" if axis == ROW else "a vector goes with each row of a matrix" for axis in fits]
-    return value.renamed({ROW: fits[scope.reading.choose(place, notes)]})
+    notes = ["" if axis == ROW else AS_ROW for axis in fits]
+    scope.reading.note(notes[taken := scope.reading.choose(place, notes)])
+    return value.renamed({ROW: fits[taken]})
 
 
 def terms(scope: Scope, tree: Summands) -> IndexedValue:
@@ -146,6 +155,9 @@ def power(scope: Scope, tree: Power) -> IndexedValue:
         scope.reading.promote(frozenset(filter(looks_like_matrix, base.open)), MATRIX)
     if any(_is_huge(each) for each in (number_of(base), number)) or number_of(base) == 0:
         raise Unread("a number in a power is too large, or is zero")
+    may_be_length = len(base.axes) == 1 and number == 2 and not tree.is_entrywise
+    if may_be_length and scope.reading.choose("²", ["", "a vector's square is its dot product with itself"]):
+        return scope.sizes.contracted([base, base], base.axes)
     may_be_matrix_power = base.axes == MATRIX and not tree.is_entrywise
     if may_be_matrix_power and number is not None and (found := _matrix_power(scope, tree, base, number)):
         return found
@@ -179,9 +191,10 @@ def _matrix_power(scope: Scope, tree: Power, base: IndexedValue, number: sympy.E
 
 def product(scope: Scope, tree: Product, values: Sequence[IndexedValue]) -> IndexedValue:
     """Of the values of its factors. Scalars are set aside, and the rest multiplied in order."""
-    if "⊗" in tree.operators:
-        return _outer(scope, tree, values)
-    _promote_factors(scope, tree, values)
+    if "⊗" not in tree.operators:
+        _promote_factors(scope, tree, values)
+    elif [len(each.axes) for each in values if each.axes] != [1, 1] or tree.operators.count("⊗") > 1:
+        raise Unread("symnet reads ⊗ only as the outer product of two vectors")
     arrays = [i for i, value in enumerate(values) if value.axes]
     kinds = [_kind(scope, tree, values, i, j) for i, j in zip(arrays, arrays[1:])]
     result = _grouped(scope, tree, [values[i] for i in arrays], kinds) if arrays else None
@@ -189,14 +202,6 @@ def product(scope: Scope, tree: Product, values: Sequence[IndexedValue]) -> Inde
     whole = scope.sizes.entrywise(lambda *nodes: reduce(operator.mul, nodes), factors)
     opened = [value.open for value in values if value.open]
     return replace(whole, open=opened[-1] if opened and not arrays else frozenset())
-
-
-def _outer(scope: Scope, tree: Product, values: Sequence[IndexedValue]) -> IndexedValue:
-    if len(values) != 2 or any(len(each.axes) != 1 for each in values):
-        raise Unread("symnet reads ⊗ only as the outer product of two vectors")
-    scope.reading.note("⊗ is an outer product")
-    scope.reading.doubts.append(Doubt("⊗ is read as an outer product; if it is one, write `a b^T`"))
-    return scope.sizes.contracted([each.renamed({each.axes[0]: axis}) for each, axis in zip(values, MATRIX)])
 
 
 def _promote_factors(scope: Scope, tree: Product, values: Sequence[IndexedValue]) -> None:
@@ -218,20 +223,26 @@ def _promote_factors(scope: Scope, tree: Product, values: Sequence[IndexedValue]
 
 
 def _kind(scope: Scope, tree: Product, values: Sequence[IndexedValue], i: int, j: int) -> str:
-    """How two neighbouring arrays are multiplied: "matrix", "entries" or "dot"."""
+    """How two neighbouring arrays are multiplied: one of `_PRODUCTS`."""
     signs, a, b = set(tree.operators[i:j]) - {""}, values[i], values[j]
     if "⊙" in signs:
         return "entries"
+    if "⊗" in signs:
+        scope.reading.note("⊗ is an outer product")
+        scope.reading.doubts.append(Doubt("⊗ is read as an outer product; if it is one, write `a b^T`"))
+        return "outer"
     if not signs:
         is_slope = a.axes == b.axes == MATRIX and (_is_slope(tree.factors[i]) or _is_slope(tree.factors[j]))
         kinds = ["matrix", "entries"] if is_slope else ["matrix"]
     elif a.axes == b.axes != MATRIX:
-        kinds = ["entries", "dot"]
+        kinds = ["entries", "dot", "outer"]
     else:
         kinds = ["entries", "matrix"] if "*" in signs else ["matrix", "entries"]
     sign = f"`{min(signs)}`" if signs else "a product with no sign"
-    words = {"matrix": "is a matrix product", "entries": "acts on each entry", "dot": "is a dot product"}
-    return kinds[scope.reading.choose((tree, i), [f"{sign} {words[kind]}" for kind in kinds])]
+    if "*" in signs and "convolution" in scope.section.hinted:
+        scope.reading.doubts.append(Doubt("`*` may be a convolution; write that as a sum over indices"))
+    ways = [f"{sign} {_PRODUCTS[kind]}" for kind in kinds]
+    return kinds[scope.reading.choose((tree, i), ways, unlikely=None if "×" in signs else 2)]
 
 
 def _is_slope(tree: Tree) -> bool:
@@ -266,6 +277,10 @@ def _rank(kind: str, order: int, a: IndexedValue, b: IndexedValue) -> int:
 def _multiplied(scope: Scope, tree: Product, kind: str, a: IndexedValue, b: IndexedValue) -> IndexedValue:
     if kind == "dot" and a.axes == b.axes:
         return scope.sizes.contracted([a, b], a.axes)
+    if kind == "outer":
+        if len(a.axes) != 1 or len(b.axes) != 1:
+            raise Inapplicable
+        return scope.sizes.contracted([a.renamed({COLUMN: ROW}), b.renamed({ROW: COLUMN})])
     if kind == "matrix" and a.axes == b.axes and len(a.axes) == 1:
         scope.reading.note("vectors side by side are multiplied entry by entry")
     elif kind != "entries" and a.axes and b.axes:

@@ -38,6 +38,7 @@ from symnet.readers.latex.syntax import (
     Numeral,
     Quotient,
     Span,
+    SlidingIndex,
     Summation,
     Test,
     Tree,
@@ -249,9 +250,12 @@ def _add_uses(section: Section, statements: Sequence[Statement]) -> None:
         match tree:
             case IndexedName(name, indices) if indices and (name, len(indices)) not in ((Name("δ"), 2), (Name("I"), 2)):
                 section.subscripts.update(indices)
+                section.sizes.slides |= any(isinstance(index, SlidingIndex) for index in indices)
                 section.index_counts[name.family] = max(len(indices), section.index_counts.get(name.family, 0))
             case Summation(index=index, first=first, last=last, condition=condition):
                 section.has_cases |= condition is not None
+                if index and first:
+                    section.starts.setdefault(index, set()).add(spell(first))
                 section.writes_sums |= index is not None
                 section.size_names |= {each.name.family for each in entries(last)} if last else set()
                 section.sizes.counts_from_zero |= isinstance(first, Numeral) and first.value == 0

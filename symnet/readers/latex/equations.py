@@ -95,7 +95,8 @@ def is_update(sides: Sequence[Side]) -> bool:
         return True
     if not isinstance(right, Summands) or not isinstance(old := right.terms[0], IndexedName):
         return False
-    has_rate = derivatives(right) or any(each.name.base[0] in "αηΔ" for each in entries(right))
+    is_step = inside and right.signs == ("+", "-") or any(each.name in (old.name, left.name) for each in inside)
+    has_rate = is_step or any(each.name.base[0] in "αηΔ" for each in entries(right))
     return old.name.base[0] == left.name.base[0] and old.name.base not in ("δ", "d") and bool(has_rate)
 
 

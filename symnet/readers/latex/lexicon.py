@@ -24,6 +24,7 @@ from symnet.readers.latex.syntax import (
     Numeral,
     Power,
     Script,
+    SlidingIndex,
     Span,
     Standard,
     StepIndex,
@@ -77,7 +78,7 @@ class Lexicon:
     parameters: dict[str, Letter] = field(default_factory=dict)  # Of the functions that have just one.
     variables: dict[str, Letter] = field(default_factory=dict)  # Of what is differentiated by just one.
     sizes: set[str] = field(default_factory=set)  # Bases in shapes, and at which sums end.
-    numbered: set[str] = field(default_factory=set)  # Bases whose lowered numbers are positions, and no labels.
+    numbered: set[tuple[str, Script]] = field(default_factory=set)  # Arrays whose lowered numbers are positions.
     totals: set[str] = field(default_factory=set)  # Losses that are made of their own terms, as in L = Σ L_i.
     shifts_indices: bool = False  # Then `z_{j-1}` is an entry of `z`, and not the value at another time.
 
@@ -129,7 +130,7 @@ class Lexicon:
                 indices.append(position)
                 continue
             if self.are_indices(symbol, piece):
-                indices += [atom for atom in piece if not atom.isdigit()]
+                indices += [self._position(symbol, atom) or atom for atom in piece if not atom.isdigit()]
                 piece = tuple(atom for atom in piece if atom.isdigit())
             if piece:
                 name = self._labelled(name, "lower", "".join(piece))
@@ -181,7 +182,21 @@ class Lexicon:
         return letters[0][1:] + "".join(each for each in terms if each not in letters)
 
     def _position(self, symbol: Letter, text: str) -> str | None:
-        return text if text.isdigit() and symbol.base in self.numbered else self.shifted_index(text)
+        if text.isdigit():
+            return text if _array(symbol) in self.numbered else None
+        is_from_end = (size := re.fullmatch(r"([a-z])(-\d)?", text)) and size[1] in self.sizes - self.indices
+        if is_from_end and self.shifts_indices and _array(symbol) in self.numbered:
+            return f"+{text}"
+        return self.sliding_index(text) or self.shifted_index(text)
+
+    def sliding_index(self, text: str) -> SlidingIndex | None:
+        """One of its letters is summed somewhere, and the other may be free."""
+        if not re.fullmatch(r"\d?[a-z]([-+]\d?[a-z])([-+]\d)?", text):
+            return None
+        letters = set((index := SlidingIndex(text)).letters)
+        others = letters - self.indices
+        is_free = others <= _COUNTERS | set("ntuv") and others.isdisjoint(self.sizes | self.steps | self.defined)
+        return index if len(letters) == 2 and len(others) < 2 and is_free and not self.shifts_indices else None
 
     def are_indices(self, symbol: Letter, piece: tuple[str, ...]) -> bool:
         letters = [atom for atom in piece if not atom.isdigit()]
@@ -213,10 +228,9 @@ def written(tree: Tree) -> IndexedName | None:
     return tree if isinstance(tree, IndexedName) else None
 
 
-def survey(
-    lexicon: Lexicon, equations: Sequence[Sequence[Tree]], shaped: Sequence[IndexedName], sizes: Sequence[IndexedName]
-) -> None:
-    """Fill a lexicon from the first pass: each equation's members, the symbols that have shapes, and their sizes."""
+def survey(lexicon: Lexicon, equations: Sequence[Sequence[Tree]], shapes: Mapping[IndexedName, Sequence[Tree]]) -> None:
+    """Fill a lexicon from the first pass: each equation's members, and the sizes of the symbols that have shapes."""
+    shaped, sizes = list(shapes), [x for shape in shapes.values() for size in shape for x in entries(size)]
     trees = [each for members in equations for member in members for each in subtrees(member)]
     symbols = [each.symbol for each in (*trees, *shaped) if isinstance(each, IndexedName)]
     equations = [[without_logarithm(members[0]), *members[1:]] for members in equations]
@@ -227,7 +241,9 @@ def survey(
     _find_functions(lexicon, trees, [members[0] for members, _ in targets], shaped)
     ends = [x for each in trees if isinstance(each, Summation) and each.last for x in entries(each.last)]
     lexicon.sizes = {each.symbol.base for each in (*sizes, *ends)}
-    lexicon.shifts_indices = any(isinstance(each, Cases) and _joins_vectors(each) for each in trees)
+    inputs = {each.symbol.base for each in shaped if not each.symbol.lower} - lexicon.defined
+    looks_ahead = any(re.fullmatch(r"[ij]\+\d", text) for x in symbols if x.base in inputs for text in _scripts(x))
+    lexicon.shifts_indices = looks_ahead or any(isinstance(each, Cases) and _joins_vectors(each) for each in trees)
     middles = [members[1] for members, _ in targets if members[2:]]  # As in `p = s(z) = ...`.
     lexicon.functions |= {
         _function_key(x.head.symbol)
@@ -237,15 +253,11 @@ def survey(
     _find_steps(lexicon, trees, targets)
     _find_indices(lexicon, trees, symbols, [symbol for _, symbol in targets], [each.symbol for each in shaped])
     lexicon.labelled |= {(each.symbol.base, each.symbol.lower) for each in sizes}
+    _find_sliding(lexicon, symbols)
     _pass_indices_on(lexicon, targets)
     _find_layers(lexicon, symbols, [symbol for _, symbol in targets], [*variables, *(each.symbol for each in shaped)])
     _find_lettered(lexicon, [members for members, _ in targets])
-    introduced = [*(symbol for _, symbol in targets), *(each.symbol for each in shaped)]
-    joined = {symbol.base for members, symbol in targets if isinstance(members[1], Blocks) and not symbol.lower}
-    with_numbers = {x.base for x in introduced if any(map(str.isdigit, sum(x.lower, ())))}
-    if lexicon.shifts_indices:
-        lexicon.numbered = lexicon.indexed - with_numbers
-    lexicon.numbered |= joined - with_numbers - {x.symbol.base for x in _parts_of_blocks(trees)}
+    _find_numbered(lexicon, symbols, targets, shapes)
     lexicon.totals = {symbol.base for members, symbol in targets if _is_total(symbol, members[1])}
     lexicon.is_first_pass = False
     for symbol in (*symbols, *(each.symbol for each in sizes)):
@@ -256,8 +268,35 @@ def survey(
             continue
 
 
-def _parts_of_blocks(trees: Sequence[Tree]) -> list[IndexedName]:
-    return [x for each in trees if isinstance(each, Blocks) for part in each.parts for x in entries(part)]
+def _find_numbered(
+    lexicon: Lexicon,
+    symbols: Sequence[Letter],
+    targets: Sequence[tuple[Sequence[Tree], Letter]],
+    shapes: Mapping[IndexedName, Sequence[Tree]],
+) -> None:
+    """`x_2` is an entry if nothing introduces it, and `x` is joined from others or its shape has room for it."""
+    found = {_array(x) for x in symbols if lexicon.shifts_indices and x.base in lexicon.indexed}
+    for members, symbol in targets:
+        is_joined = isinstance(members[1], Blocks) or symbol.upper and "".join(symbol.upper[0]).isdigit()
+        if is_joined and not symbol.lower and _array(symbol) not in (_array(x.symbol) for x in entries(members[1])):
+            found.add(_array(symbol))
+    for name, shape in shapes.items():
+        lengths = [x.value if isinstance(x, Numeral) else 1 for x in shape if not isinstance(x, Numeral) or x.value > 1]
+        scripts = [["".join(piece) for piece in x.lower] for x in symbols if _array(x) == _array(name.symbol)]
+        if not name.symbol.lower and all(_is_within(script, lengths) for script in scripts):
+            found.add(_array(name.symbol))
+    introduced = [*(symbol for _, symbol in targets), *(each.symbol for each in shapes)]
+    lexicon.numbered = found - {_array(x) for x in introduced if any(map(str.isdigit, sum(x.lower, ())))}
+
+
+def _array(symbol: Letter) -> tuple[str, Script]:
+    return symbol.base, symbol.upper
+
+
+def _is_within(script: Sequence[str], lengths: Sequence[int]) -> bool:
+    if not any(map(str.isdigit, script)):
+        return True
+    return len(script) == len(lengths) and all(not x.isdigit() or 0 < int(x) <= n for x, n in zip(script, lengths))
 
 
 def _find_functions(
@@ -355,6 +394,7 @@ def _find_indices(
             lexicon.headed.add((symbol.base, symbol.upper))
     whole = {symbol.base for symbol in (*shaped, *targets) if not symbol.lower}
     named = {(symbol.base, symbol.lower) for symbol in (*shaped, *targets)}
+    spare = set("kmnpqrs") - lexicon.gates - (lexicon.sizes if lexicon.shifts_indices else set())
     for _ in range(2):
         for symbol in symbols:
             letters = {atom for piece in symbol.lower for atom in piece if not atom.isdigit()} - counters
@@ -365,11 +405,19 @@ def _find_indices(
             if is_part or letters & lexicon.indices and all(map(_MAY_BE_INDEX.fullmatch, letters - lexicon.indices)):
                 lexicon.indexed.add(symbol.base)
             if symbol.base in lexicon.indexed and is_own_name and symbol.base not in whole:
-                lexicon.indices |= letters & set("kmnpqrs") - lexicon.gates
+                lexicon.indices |= letters & spare
             elif symbol.base in lexicon.indexed and is_own_name and not letters <= set("klmnpqrs"):
                 lexicon.labelled.add((symbol.base, symbol.lower))
             elif symbol.base in lexicon.indexed and all(map(_MAY_BE_INDEX.fullmatch, letters)):
-                lexicon.indices |= letters & set("kmnpqrs") - lexicon.gates
+                lexicon.indices |= letters & spare
+
+
+def _find_sliding(lexicon: Lexicon, symbols: Sequence[Letter]) -> None:
+    """`x_{t-a}` shows that `x` has entries, and that `t` is an index."""
+    for symbol in symbols:
+        for index in filter(None, (lexicon.sliding_index("".join(piece)) for piece in symbol.lower)):
+            lexicon.indexed.add(symbol.base)
+            lexicon.indices.update(index.letters)
 
 
 def _pass_indices_on(lexicon: Lexicon, targets: Sequence[tuple[Sequence[Tree], Letter]]) -> None:

@@ -9,7 +9,7 @@ from symnet.errors import InputError, Undecided
 from symnet.kernel.graph import build
 from symnet.kernel.graph.nodes import Node
 from symnet.readers.latex import syntax
-from symnet.readers.latex.arithmetic import number_of
+from symnet.readers.latex.arithmetic import AS_ROW, number_of
 from symnet.readers.latex.differentiation import TooManyAxes, as_factor
 from symnet.readers.latex.inputs import shifted
 from symnet.readers.latex.meaning import outermost, truth
@@ -19,7 +19,7 @@ from symnet.readers.latex.section import SUMS_MAY_AGREE, Fact, Layout, Section
 from symnet.readers.latex.spelling import spell
 from symnet.readers.latex.syntax import Derivative, Name, StepIndex, Summation, Test, Tree, entries, free_indices
 from symnet.readers.latex.tokens import Unread
-from symnet.readers.latex.values import IndexedValue, Label, Misshapen
+from symnet.readers.latex.values import COLUMN, ROW, IndexedValue, Label, Misshapen
 
 _MOST_NUMBERED_STEPS = 40
 
@@ -120,6 +120,8 @@ class Equation:
 
     def _compared(self, scope: Scope, left: IndexedValue, right: IndexedValue) -> Sides:
         left, right = self._summed(scope, self.left, left, right), self._summed(scope, self.right, right, left)
+        if {left.axes, right.axes} == {(ROW,), (COLUMN,)} and AS_ROW in scope.reading.notes:
+            right = right.transposed  # The document itself uses a vector both ways.
         if left.axes != right.axes and not any(number_of(each) is not None for each in (left, right)):
             shapes = [scope.sizes.value(each).shape_text for each in (left, right)]
             may_be_entry = left.indices and not (left.axes and right.axes)  # As in `z_j = W x`.

@@ -92,9 +92,10 @@ def _subscripted(scope: Scope, tree: s.Subscripted) -> IndexedValue:
 
 def _span(scope: Scope, tree: s.Span) -> IndexedValue:
     value = scope.sizes.value(scope.value(tree.inner))
-    if len(value.axes) != (1 if tree.axis is None else 2):
+    axes = value.axes if tree.axis is None else MATRIX[tree.axis : tree.axis + 1]
+    if len(axes) != 1 or axes[0] not in value.axes:
         raise Unread(f"`{spell(tree)}` does not have one range for each axis")
-    axis = value.axes[tree.axis or 0]
+    (axis,) = axes
     first, last = (_bound(scope, each) for each in (tree.first, tree.last))
     size = value.size(axis)
     ways = {
@@ -196,6 +197,8 @@ def _index(scope: Scope, tree: s.Tree) -> str | None:
 
 def truth(scope: Scope, tree: s.Test) -> IndexedValue:
     indices = [_index(scope, each) for each in tree.operands]
+    if any(scope.leads.get(spell(each)) for each in tree.operands):
+        raise Unread("symnet has no rule for such a case after position 1")
     letters = [index or spell(each) for index, each in zip(indices, tree.operands)]
     are_indices = all(index or letter in scope.section.subscripts for index, letter in zip(indices, letters))
     if len(indices) == 2 and are_indices and tree.relations[0] in "=≠":
@@ -265,19 +268,23 @@ def _joined_cases(scope: Scope, tree: s.Cases) -> IndexedValue | None:
     first = tree.conditions[0]
     at = int(first.relations == ("≤", "≤"))
     index, origin = _index(scope, first.operands[at]), spell(first.operands[1 - at])
-    if not index or index[0] == "y" or origin not in ("0", "1") or not at and first.relations != ("=",):
+    if not index or index[0] == "y" or not at and first.relations != ("=",):
         return None
-    start: Size = int(origin)
+    if scope.leads.get(index):  # These cases are within one for a later range of the same index.
+        start = canonical_size(scope.leads[index] + 1)
+    elif origin in ("0", "1"):
+        start = int(origin)
+    else:
+        return None
     parts = []
     for i, (formula, condition) in enumerate(zip_longest(tree.values, tree.conditions)):
         size = _case_length(scope, condition, index, start)
         if size is None and (formula is not tree.values[-1] or not _is_rest(condition, index, start)):
             raise Unread(f"the cases for `{index}` are not ranges that follow one another")
         lead = canonical_size(start - 1) if start else 0
-        is_moved = lead and index in (*s.free_indices(formula), *(x.name.base for x in s.entries(formula)))
-        if is_moved and any(isinstance(each, s.Test | s.Subscripted | s.Summation) for each in s.subtrees(formula)):
+        if lead and any(_ignores_lead(each, index) for each in s.subtrees(formula)):
             raise Unread("symnet has no rule for such a case after position 1")
-        value = replace(scope, leads={index: lead}).value(formula)
+        value = replace(scope, leads={**scope.leads, index: lead}, lengths={**scope.lengths, index: size}).value(formula)
         if not start and index in value.labels:
             raise Unread("the case for position 0 depends on its index")
         size = size or scope.sizes.any_size(tree)
@@ -285,6 +292,12 @@ def _joined_cases(scope: Scope, tree: s.Cases) -> IndexedValue | None:
         parts.append(scope.sizes.entrywise(operator.mul, [value, ones]).renamed({index: (index, i)}))
         start = canonical_size(start + size)
     return _concatenated(scope.sizes.fitted(parts), index)
+
+
+def _ignores_lead(tree: s.Tree, index: str) -> bool:
+    if isinstance(tree, s.Subscripted):
+        return index in tree.indices
+    return isinstance(tree, s.Summation | s.Extreme) and tree.index == index
 
 
 def _case_length(scope: Scope, condition: s.Test | None, index: str, start: Size) -> Size | None:
@@ -321,7 +334,8 @@ def _summation(scope: Scope, tree: s.Summation) -> IndexedValue:
     operands = {x for each in s.subtrees(tree) if isinstance(each, s.Test) for x in s.entries(each)}
     if any(x.name == Name(str(tree.index)) and not x.indices and x not in operands for x in s.values_in(tree.body)):
         raise Unread(f"the index `{tree.index}` is used as a number")
-    value = scope.value(tree.body)
+    length = _length(scope, tree)
+    value = replace(scope, lengths={**scope.lengths, str(tree.index): length}).value(tree.body)
     if tree.index is None:
         if not value.labels:
             arithmetic.as_array(scope, value)
@@ -333,7 +347,6 @@ def _summation(scope: Scope, tree: s.Summation) -> IndexedValue:
         value = scope.sizes.entrywise(operator.mul, [value, truth(scope, tree.condition)])
     if any(isinstance(label, str) and label.endswith(f"_{tree.index}") for label in value.labels):
         raise Unread("a sum runs over an index that has an index")
-    length = _length(scope, tree)
     if tree.index not in value.labels:
         if length is None or value.axes or scope.section.under(each.name for each in s.values_in(tree.body)):
             raise Unread(f"nothing in `{spell(tree)}` has the index {tree.index}")
@@ -426,6 +439,11 @@ def _chain_rule(scope: Scope, tree: s.Product, links: list[int]) -> IndexedValue
     return value
 
 
+def _derivative(scope: Scope, tree: s.Derivative) -> IndexedValue:
+    taken = points.gradient_at(scope, tree)
+    return scope.value(taken) if taken else differentiation.derivative(scope, tree)
+
+
 def _either(scope: Scope, tree: s.Either) -> IndexedValue:
     ways = [f"`{spell(each)}` is meant" if tree.topic is None else "" for each in (tree.first, tree.second)]
     if tree.is_unlikely:
@@ -452,7 +470,7 @@ _RULES: dict[type, Callable[[Scope, Any], IndexedValue]] = {
     s.Test: truth,
     s.Summation: _summation,
     s.Extreme: calls.extreme,
-    s.Derivative: differentiation.derivative,
+    s.Derivative: _derivative,
     s.Cases: _cases,
     s.Blocks: _blocks,
     s.Either: _either,

@@ -49,6 +49,22 @@ def _taken_at(scope: Scope, formula: s.Tree, bracket: s.Bracket) -> s.Tree | Non
     return formula if is_own else s.Standard(AT, (formula, s.IndexedName(name, (), s.Letter(name.base)), point))
 
 
+def gradient_at(scope: Scope, tree: s.Derivative) -> s.Tree | None:
+    """`\\nabla_w J(w + v)` may be the gradient of J, taken at that point."""
+    call = tree.of
+    if not tree.is_gradient or not isinstance(call, s.FunctionCall) or not isinstance(tree.by, s.IndexedName):
+        return None
+    definition, point = scope.section.definition(call.head.name), call.arguments[0]
+    if not definition or definition.parameters != (tree.by.name,) or spell(point) == spell(tree.by):
+        return None
+    may_lack_factor = tree.by.name in scope.section.under(each.name for each in s.entries(point))
+    ways = ["", f"the gradient of `{definition.name}` is taken at `{spell(point)}`"]
+    if not scope.reading.choose((tree, AT), ways, unlikely=1 if may_lack_factor else None):
+        return None
+    gradient = replace(tree, of=replace(call, arguments=(tree.by,)))
+    return scope.made((tree, AT), s.Standard(AT, (gradient, tree.by, point)))
+
+
 def value_at(scope: Scope, tree: s.Standard) -> IndexedValue:
     formula, variable, point = tree.arguments
     return scope.binding({scope.resolve(s.entries(variable)[0].name): scope.value(point)}).value(formula)

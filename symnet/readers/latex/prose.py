@@ -31,6 +31,7 @@ _TOPICS = _KINDS | {
     "penalty": r"penalt|regulari[sz]|weight decay",
     "cross-entropy": r"cross[- ]entropy|log[- ]loss",
     "squared error": r"squared?[- ](error|loss)|\bmse\b|quadratic (cost|loss)",
+    "convolution": r"convol|cross[- ]correlat",
     "adjoints": r"adjoint|error signal",
     "differentials": r"differentials?\b",
     "another base": r"base[- ](2|two|10|ten)\b",

@@ -33,6 +33,7 @@ from symnet.readers.latex.section import Definition, Doubt, Fact, Link, Remark, 
 from symnet.readers.latex.spelling import spell
 from symnet.readers.latex.statements import Statement, parsed
 from symnet.readers.latex.syntax import (
+    Blocks,
     Derivative,
     FunctionCall,
     IndexedName,
@@ -372,7 +373,8 @@ class Roles:
             self._remark(sides[:2], "condition", str(target.name))
             self._unsettle(self.section.under([target.name]), sides[1].line)
             return sides[1:]
-        if shows_entries(target, statement.chain):
+        is_joined = isinstance(sides[1].formula, Blocks) and all(map(self.section.definition, names_in(sides[1:2])))
+        if shows_entries(target, statement.chain) and not is_joined:
             self._remark(sides[:2], "its entries", str(target.name))
             return sides[1:]
         if (first := target_of(sides[1].formula)) and self._is_first_layer(first, target):

@@ -7,11 +7,12 @@ import operator
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 from symnet.kernel.deadline import seconds_left
 from symnet.kernel.graph import build
-from symnet.kernel.graph.nodes import leaf, rebuild
+from symnet.kernel.graph.nodes import constant, leaf, rebuild
 from symnet.kernel.graph.sizes import Size, at_least, canonical_size, named
 from symnet.readers.latex.gradients import naming
 from symnet.readers.latex.inputs import declared_axes, input_value, shifted
@@ -23,6 +24,7 @@ from symnet.readers.latex.syntax import (
     EXAMPLE,
     IndexedName,
     Name,
+    SlidingIndex,
     StepIndex,
     Tree,
     free_indices,
@@ -39,6 +41,13 @@ _COUNTERS = frozenset("ijklmn")  # Another letter may be an index in one formula
 
 class OtherStep(Unread):
     """A formula about one layer or time uses a value at another, whose distance is not known."""
+
+
+class _Sliding(NamedTuple):
+    """The label of one letter of the index that picks along an axis."""
+
+    axis: Label
+    letter: str
 
 
 class Cut(NamedTuple):
@@ -60,7 +69,8 @@ class Cut(NamedTuple):
 class Scope:
     """Within a general formula about the step `pattern`, that step is `step`.
 
-    An index is ahead of the position that its label counts by its number in `leads`.
+    An index is ahead of the position that its label counts by its number in `leads`. It takes as many values as
+    `lengths` says, which may be fewer than an axis has.
     """
 
     reading: Reading
@@ -73,6 +83,7 @@ class Scope:
     holds_others: bool = False
     is_in_definition: bool = False
     leads: Mapping[str, Size] = field(default_factory=dict)
+    lengths: Mapping[str, Size | None] = field(default_factory=dict)
 
     @property
     def section(self) -> Section:
@@ -199,6 +210,9 @@ class Scope:
             reason = f"the definition of `{name}` on line {definition.line} is not read: {definition.body.reason}"
             raise Unread(reason, definition.body.cure)
         inner = replace(self, pattern=definition.name.step, step=name.step, is_in_definition=True, leads={})
+        shape = self.section.shape(name)
+        axes = declared_axes(self.section, shape, name) if shape and definition.indices and not shape.indices else {}
+        inner = replace(inner, lengths=dict(zip(definition.indices, axes.values())))
         if self.cuts and self.cuts[-1].is_direct:
             inner = replace(inner, holds_others=self.cuts[-1].name in [inner.resolve(x) for x in definition.uses])
         may_learn = self.reading.is_survey or bool(name.step)
@@ -341,10 +355,11 @@ class Scope:
             array = self._with_unit_axes(array, len(indices), name)
         order: list[Label] = [*positions(array), *array.axes]
         for label, index in zip(order, indices):
-            array = self._moved(array, label, index)
+            array = (self._slid if isinstance(index, SlidingIndex) else self._moved)(array, label, index)
         indices = [letter_and_shift(index)[0] if isinstance(index, str) else index for index in indices]
         left = order[len(indices) :]
         names: dict[Label, Label] = {label: index for label, index in zip(order, indices) if index}
+        letters = {label: label.letter for label in array.labels if isinstance(label, _Sliding)}
         if left and left != list(array.axes):
             if len(left) > 2 or array.axes and left != [COLUMN]:
                 raise Unread(f"`{name}` is used with too few indices")
@@ -353,7 +368,7 @@ class Scope:
                 names[left[0]] = COLUMN
             if len(order) == 2 and indices and EXAMPLE not in name.upper:
                 names = self._line_of_matrix(order, indices[0], name)
-        return replace(self.sizes.relabelled(array, names), open=frozenset() if left else array.open)
+        return replace(self.sizes.relabelled(array, names | letters), open=frozenset() if left else array.open)
 
     def _with_unit_axes(self, array: IndexedValue, count: int, name: Name) -> IndexedValue:
         """A value has no axis where its shape has a 1, but an index may still run along that."""
@@ -366,18 +381,42 @@ class Scope:
 
     def _moved(self, array: IndexedValue, label: Label, index: Label) -> IndexedValue:
         """Without the positions that an index such as `j + 1` passes over. A number leaves one, and no axis."""
-        letter, text = letter_and_shift(index) if isinstance(index, str) else ("i", "")
-        if not text and letter not in self.leads:
+        letter, text = letter_and_shift(index) if isinstance(index, str) else ("<none>", "")
+        length = None if self.sizes.counts_from_zero else self.lengths.get(letter)
+        if not text and letter not in self.leads and not length:
             return array
         array, shift = self.sizes.value(array), canonical_size(self._shift(text) + self.leads.get(letter, 0))
         size, axis = array.size(label), array.labels.index(label)
         if not letter:
             self.reading.doubts.append(Doubt(f"the subscript {text} is read as a position"))
-            shift = canonical_size(shift - (not self.sizes.counts_from_zero))
+            shift = canonical_size(shift - int(not self.sizes.counts_from_zero))
         if not at_least(shift, 0) or not at_least(size, shift if letter and shift != size else shift + 1):
             raise Unread(f"the index `{index}` may lie outside its axis")
-        part = array.mapped(lambda node: build.section(node, axis, shift, size if letter else shift + 1))
+        stop = canonical_size(shift + length) if length and at_least(size, shift + length) else size
+        if stop != size and not self.sizes.joins_vectors:
+            self.reading.doubts.append(Doubt(f"the index `{index}` is taken to pass over the last entries of an axis"))
+        part = array.mapped(lambda node: build.section(node, axis, shift, stop if letter else shift + 1))
         return part if letter else part.summed([label])
+
+    def _slid(self, array: IndexedValue, label: Label, index: Label) -> IndexedValue:
+        """With an axis for each letter of `i + a` in place of the one that it runs along."""
+        assert isinstance(index, SlidingIndex)
+        first = int(not self.sizes.counts_from_zero)
+        self.reading.note(f"indices count from {first}")
+        self.reading.assume("an entry outside its array is 0")
+        self.reading.doubts.append(Doubt(f"the index `{index}` may be meant otherwise at the ends of its array"))
+        position = scalar(-first)
+        for count, letter in index.terms:
+            if len(self.section.starts.get(letter, ())) > 1:
+                raise Unread(f"the sums over {letter} do not start alike, and `{index}` depends on that")
+            term = scalar(1)
+            if letter:
+                steps = build.positions(constant(0), self.sizes.any_size((id(index), letter)))
+                term = IndexedValue(steps + first, (_Sliding(label, letter),))
+            position = self.sizes.entrywise(operator.add, [position, term.mapped(partial(operator.mul, count))])
+        array = self.sizes.value(array)
+        picks = IndexedValue(build.one_hot(position.node, array.size(label)), (*position.labels, label))
+        return self.sizes.contracted([array, picks], [label])
 
     def _shift(self, text: str) -> Size:
         """The value of `+d-1` or `+2m`."""

@@ -8,6 +8,7 @@ from symnet.readers.latex.syntax import Script
 from symnet.readers.latex.tokens import Cursor, Token, Unread, joined
 
 _ENCLOSED = {"(": ")", "[": "]", "<": ">", r"\langle": r"\rangle"}
+_INDICES = re.compile("[i-np-s]+")  # As in `x_{ijkl}`, which is no word.
 _MARKED = re.compile(r"([dδ])(?:\\[a-z]+)?\{?([^\W_])\}?([_^\d].*)?")
 
 
@@ -34,7 +35,8 @@ def _atoms(tokens: Sequence[Token]) -> tuple[str, ...]:
     """`ij'` is two atoms, and so is `y_ik`. Arithmetic, and a word, are one."""
     tokens = [token._replace(text="l") if token.text == "ℓ" else token for token in tokens]
     text = joined(tokens)
-    if re.search(r"[-+:=≠<>]|[a-z]{4}", text) or text in ("in", "out", "new", "old", "hid", "max", "min", "net"):
+    is_word = re.search("[a-z]{4}", text) and not _INDICES.fullmatch(text)
+    if is_word or re.search("[-+:=≠<>]", text) or text in ("in", "out", "new", "old", "hid", "max", "min", "net"):
         return (text,)
     atoms: list[str] = []
     for token in tokens:
@@ -84,6 +86,7 @@ def with_words(tokens: Sequence[Token], words: Collection[str], functions: Colle
             or starts_run
             and re.fullmatch(r"[A-Za-z][a-z]{3,}", run)
             and re.search("[aeiou]", run)
+            and not _INDICES.fullmatch(run)
         )
         ends_in_call = any(run[start:].lower() in functions for start in (1, 2) if len(run) > start + 2)
         if is_call or run.lower() in functions and len(run) > 2 or is_word and not ends_in_call:

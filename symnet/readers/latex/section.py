@@ -143,6 +143,7 @@ class Section:
     supposed: set[Name] = field(default_factory=set)  # Taken for losses, since they are only differentiated.
     doubtful: dict[Name, Doubt] = field(default_factory=dict)  # Those whose definitions may be misread.
     circular: set[str] = field(default_factory=set)
+    starts: dict[str, set[str]] = field(default_factory=dict)  # At which the sums over each index begin.
     has_cases: bool = False
     has_row_vectors: bool = False
     has_unit_sizes: bool = False

@@ -122,9 +122,8 @@ def lexicon_of(chains: Sequence[Chain], shapes: Sequence[Shaped], numbers: dict[
     members = [
         [next(iter(trees([x.tokens])), unread) for x in chain.members if x.relation != "∈"] for chain in equations
     ]
-    names = [found[0] for each in shapes for tree in trees(each.names) if (found := entries(tree))]
-    sizes = [entry for each in shapes for tree in trees(each.sizes) for entry in entries(tree)]
-    survey(lexicon, [each for each in members if len(each) > 1], names, sizes)
+    shaped = {found[0]: trees(each.sizes) for each in shapes for tree in trees(each.names) if (found := entries(tree))}
+    survey(lexicon, [each for each in members if len(each) > 1], shaped)
     return lexicon
 
 

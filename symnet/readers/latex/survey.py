@@ -82,7 +82,7 @@ def _first_fit(section: Section, window: Window | None, work: Callable[[Scope], 
             return None
         if found[1] is None:
             return found[0]
-        is_certain = found[1].is_certain and not found[0].open
+        is_certain = found[1].is_certain and not found[0].open and not found[0].doubts
         errors.append(found[1] if is_certain else None)
     return errors[0] if errors and all(errors) else None
 

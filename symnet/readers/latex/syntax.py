@@ -35,6 +35,20 @@ class StepIndex(NamedTuple):
         return f"{self.anchor}{self.offset:+}" if self.offset else self.anchor
 
 
+class SlidingIndex(str):
+    """One that is made of two, as `i+a`, `j-a+1` and `2i+a` are in a convolution."""
+
+    @property
+    def terms(self) -> list[tuple[int, str]]:
+        """Each letter with its multiple. A number has no letter."""
+        found = re.findall(r"([-+]?)(?=\w)(\d*)([a-z]?)", self)
+        return [(int(sign + (count or "1")), letter) for sign, count, letter in found]
+
+    @property
+    def letters(self) -> list[str]:
+        return [letter for _, letter in self.terms if letter]
+
+
 class Name(NamedTuple):
     """What a symbol stands for, without its indices. The names of a `family` differ only in their step."""
 
@@ -51,7 +65,7 @@ class Name(NamedTuple):
         return self.with_indices(())
 
     def with_indices(self, indices: tuple[str, ...]) -> str:
-        left = list(indices)
+        left = [index.removeprefix("+") for index in indices]
         upper = [left.pop(0) if label == EXAMPLE and left else label for label in self.upper]
         own = [label.removeprefix(LETTERS) for label in self.lower if not (left and label.startswith(LETTERS))]
         joint = "," if any(letter_and_shift(index)[1] for index in left) else ""
@@ -266,7 +280,7 @@ def derivatives(tree: Tree) -> list[Derivative]:
 
 
 def letter_and_shift(index: str) -> tuple[str, str]:
-    """Of an index such as `j+1` or `j-d`. A number is a shift with no letter."""
+    """Of an index such as `j+1` or `j-d`. A number, or a size such as `+n`, is a shift with no letter."""
     match = re.fullmatch(r"([^-+\d][^-+]*)?(.*)", index)
     assert match
     return match[1] or "", match[2]
@@ -281,7 +295,9 @@ def free_indices(tree: Tree) -> list[str]:
         ]
     found = [index for each in inner for index in each]
     if isinstance(tree, IndexedName | Subscripted):
-        return [*found, *filter(None, (letter_and_shift(index)[0] for index in tree.indices if index != ":"))]
+        for index in tree.indices:
+            found += index.letters if isinstance(index, SlidingIndex) else [letter_and_shift(index)[0]]
+        return [index for index in found if index not in ("", ":")]
     return [index for index in found if not (isinstance(tree, Summation | Extreme) and index == tree.index)]
 
 

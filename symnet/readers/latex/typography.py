@@ -205,6 +205,8 @@ def _upright(token: Token, cursor: Cursor, depth: int) -> list[Token]:
     text = spelt(each for each in inside if each.text not in _INVISIBLE).replace(r"\_", "-")
     if text.lower() in _CONNECTIVES:
         return [Token(text, token.line, True, "prose")]
+    if text == "x" and token.text not in _UPRIGHT and inside[0].spaced:  # As in `a \text{ x } b`.
+        return [token._replace(text="×")]
     if re.fullmatch(r"[^\W\d_][^\W_]+(-[^\W_]+)*", text):
         return [Token(text, token.line, True, "word")]
     is_formula = token.text in _UPRIGHT or len(text) == 1 and text.isalnum() or _holds_only_maths(inside)

@@ -6,6 +6,7 @@ until it meets another.
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import TypeAlias
 
 import sympy
@@ -101,6 +102,7 @@ class Sizes:
     settled: set[sympy.Symbol] = field(default_factory=set)  # Those that definitions have a say in.
     counts_from_zero: bool = False
     joins_vectors: bool = False
+    slides: bool = False  # Then a sum from 0 is over a window, and shows no bias.
     counted: frozenset[int] | None = frozenset()
     in_definition: int = 0
     tied: list[tuple[Size, Size]] = field(default_factory=list)
@@ -188,12 +190,13 @@ class Sizes:
             return value
         value = self.value(value)
         size, axis = value.size(index), value.labels.index(index)
-        if self.counts_from_zero and canonical_size(size - 1) in others:
+        if self.counts_from_zero and not self.slides and canonical_size(size - 1) in others:
             return value.mapped(lambda node: build.section(node, axis, 1, size))
         shorter = [each for each in others if at_least(size, each + 1) and self._firmness(each) > 2]
         may_have_bias = self.counts_from_zero and sympy.S(size).as_coeff_Add()[0] != 0
         if self.joins_vectors and not may_have_bias and shorter:
-            return value.mapped(lambda node: build.section(node, axis, 0, shorter[0]))
+            least = reduce(lambda a, b: b if at_least(a, b) else a, shorter)
+            return value.mapped(lambda node: build.section(node, axis, 0, least))
         return value
 
     def entrywise(self, function: Callable[..., Node], values: Sequence[IndexedValue]) -> IndexedValue:

@@ -157,14 +157,21 @@ class Descent(ABC):
     def _lowered(self, tokens: Sequence[Token]) -> Suffix:
         pieces = [split(piece, ":") for piece in split(tokens, ",")]
         parts = [(axis, piece) for axis, piece in enumerate(pieces) if piece != [[], []]]
-        axis, piece = parts[0] if len(parts) == 1 else (0, [[]])
-        if all(piece) and (len(piece) == 2 or joined(piece[0]).isdigit() and len(piece) == 1):
-            ends = [self.whole(each) for each in piece]
-            return lambda tree: Span(tree, ends[0], ends[-1], axis if pieces[1:] else None)
+        if parts and all(_is_range(piece) for _, piece in parts):
+            spans = [self._span(piece, axis if pieces[1:] else None) for axis, piece in parts]
+            return lambda tree: with_suffixes(tree, spans)
         indices = tuple(atom for piece in script(tokens) for atom in piece)
         if not all(re.fullmatch(r"[a-zα-ω]'*|:", index) for index in indices):
             raise Unread(f"`{joined(tokens)}` is no index")
         return lambda tree: Subscripted(tree, indices)
+
+    def _span(self, piece: Sequence[Sequence[Token]], axis: int | None) -> Suffix:
+        ends = [self.whole(each) for each in piece]
+        return lambda tree: Span(tree, ends[0], ends[-1], axis)
+
+
+def _is_range(piece: Sequence[Sequence[Token]]) -> bool:
+    return all(piece) and (len(piece) == 2 or len(piece) == 1 and joined(piece[0]).isdigit())
 
 
 def with_suffixes(tree: Tree, suffixes: Sequence[Suffix]) -> Tree:

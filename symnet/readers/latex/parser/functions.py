@@ -23,6 +23,7 @@ from symnet.readers.latex.syntax import (
     IndexedName,
     Letter,
     Numeral,
+    Power,
     Standard,
     Summands,
     Summation,
@@ -52,6 +53,8 @@ class Functions(Symbols):
         if self.cursor.peek() == "{":
             inside = self.cursor.argument()
             self.cursor.put_back(inside if enclosed(inside) else [Token("(", 0), *inside, Token(")", 0)])
+        if function == "log" and self._ahead().startswith(("1-", "1+")):
+            raise Unread("it is not plain how much of a sum is under its logarithm; add brackets")
         if self.cursor.peek() not in BRACKETS:
             return self._without_brackets(lambda operand: with_suffixes(Standard(function, (operand,), primes), powers))
         if function == "reshape" and self.cursor.accept("("):
@@ -81,6 +84,8 @@ class Functions(Symbols):
         while self.cursor.token().is_letter and self.cursor.peek() != "d" or self.cursor.peek() in (*ACCENTS, PARSED):
             run.append(self.factor())
         wide = applied(product([("", each) for each in run]))
+        if len(run) == 1 and isinstance(power := run[0], Power):  # `\tanh z^2` may be the square of tanh z.
+            return Either(wide, replace(power, base=applied(power.base)), is_unlikely=True)
         return Either(wide, product([("", applied(run[0])), *(("", each) for each in run[1:])])) if run[1:] else wide
 
     def _sum(self, token: Token) -> Tree:

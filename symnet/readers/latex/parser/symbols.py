@@ -23,6 +23,7 @@ from symnet.readers.latex.syntax import (
     Numeral,
     Product,
     Standard,
+    Summands,
     Test,
     Transposed,
     Tree,
@@ -43,6 +44,8 @@ class Symbols(Descent):
         while self._opens_script():
             self._descend()
             mark = self.cursor.take().text
+            if base + mark == "e^" and self.cursor.token().is_digit and self._is_joined_letter(1):
+                raise Unread("it is not plain where the exponent of `e` ends; add braces")
             tokens = [] if mark == "'" else self._argument()
             if mark == "^" and (label_and_primes := re.fullmatch(r"(.*[])])('+)", joined(without_braces(tokens)))):
                 primes += (count := len(label_and_primes[2]))  # As in `\sigma^{[l]'}`.
@@ -64,6 +67,9 @@ class Symbols(Descent):
         if len(suffixes) > 4:
             raise Unread("a symbol has too many scripts")
         return self._applied(symbol, primes, suffixes)
+
+    def _is_joined_letter(self, ahead: int) -> bool:
+        return self.cursor.token(ahead).is_letter and not self.cursor.token(ahead).spaced
 
     def _opens_script(self) -> bool:
         """NumPy's `A[i, :]` becomes a subscript."""
@@ -137,6 +143,9 @@ class Symbols(Descent):
         kind = "call" if primes else self.lexicon.application(symbol, arguments, Transposed in later)
         if kind == "call" and symbol.raised == "-1":
             raise Unread("symnet has no rule for the inverse of a function")
+        if kind == "call" and symbol.raised == "2" and suffixes and not primes:  # It may be applied twice.
+            twice = FunctionCall(head, (FunctionCall(head, tuple(arguments)),))
+            return Either(call, twice, is_unlikely=True) if symbol.base in "fg" and len(arguments) == 1 else call
         if kind == "product":
             self.cursor.put_back([Token(PARSED, 0)])
             self.parsed = with_suffixes(Bracket(arguments[0]), later)
@@ -186,6 +195,9 @@ class Symbols(Descent):
             return self._indicator(token)
         if text == "0" and self.cursor.accept("_"):
             return Standard("zeros", tuple(map(self.whole, split(self.cursor.argument(), "×"))))
+        if text.isdigit() and (mixed := re.match(r"\\\{([1-9])\}\{([2-9])\}", self._ahead())) and mixed[1] < mixed[2]:
+            whole, part = Numeral(sympy.Integer(text)), self.factor()  # It may be a number such as 1½.
+            return Either(Product((whole, part), ("",)), Summands((whole, part), ("+", "+")), is_unlikely=True)
         suffixes = self._suffixes()
         if text == "1" and suffixes == [Transposed]:
             return Transposed(Numeral(sympy.S.One, is_bold=True, is_vector=True))
