@@ -19,6 +19,8 @@ from symnet.printing.names import Namer, labels_in
 from symnet.printing.pages import Handout, Note, PageEquation, SpelledPage
 from symnet.printing.spelling import Phrase
 
+_SPARE_INDICES = "rsuvabc"
+
 
 class BookPage(SpelledPage):
     speller: InBook
@@ -49,7 +51,8 @@ class BookPage(SpelledPage):
     def _by_entry(self, line: Line) -> bool:
         """A book writes a sum over all entries with an index."""
         is_backward = line.role == "backward"
-        self.indexer.alphabet = is_backward and self.book.backward_indices or self.book.indices
+        own = is_backward and self.book.backward_indices or self.book.indices
+        self.indexer.alphabet = "".join(dict.fromkeys(own + _SPARE_INDICES))
         is_in_layer = line.role != "gradient" or self.page.gradients.get(line.name) in self.numbering.roles
         if self.index or line.role in self.book.by_entry and is_in_layer:
             return True

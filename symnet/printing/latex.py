@@ -133,7 +133,8 @@ class Latex(Mathematics):
         return super().entrywise(x, args, scalars)
 
     def row(self, x: Node, position: Size) -> Phrase:
-        return self(build.section(x, 0, position, position + 1))
+        phrase = self(build.section(x, 0, position, position + 1))
+        return self.form("transpose", phrase) if x.ndim == 2 and not self.rows else phrase
 
     def slice(self, x: Node, op: ops.Slice) -> Phrase:
         parts = [":"] * x.ndim

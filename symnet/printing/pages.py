@@ -202,9 +202,7 @@ class SpelledPage:
     def declarations(self) -> Iterator[str]:
         """What `symnet check` must be told, to read the page as LaTeX."""
         speller = self.speller
-        named = [line.symbol for line in self.page.lines if line.role == "forward" and line.symbol.shape]
-        shows_parts = self.parts and speller.labels_above and not self.handout.numbering
-        for each in (*self.page.inputs, *(named if shows_parts else ())):  # A subscript does not show its range.
+        for each in self.page.inputs:
             name, domain = f"${speller.symbol(each.leaf.name).text}", each.leaf.domain
             shape = self._shape(each) if speller.rows else each.shape
             yield name + (rf" \in \mathbb{{R}}^{{{speller.shape(shape).text}}}$" if shape else r" \in \mathbb{R}$")

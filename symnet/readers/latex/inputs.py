@@ -51,6 +51,7 @@ def declared_axes(section: Section, shape: Shape, name: Name) -> dict[Label, Siz
     section.sizes.stated.update(symbol for size in sizes for symbol in sympy.S(size).free_symbols)
     labels: list[Label] = [COLUMN if section.has_row_vectors else ROW] if len(sizes) == 1 else [ROW, COLUMN]
     if len(sizes) > 2:
+        sizes = [size for size in sizes if size != 1]
         labels = list(range(shape.indices, shape.indices + len(sizes)))
     return {label: size for label, size in zip(labels, sizes) if size != 1}
 

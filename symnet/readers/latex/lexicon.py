@@ -93,7 +93,7 @@ class Lexicon:
         return bool(match and (match[1] in self.steps | {"l", "L"} or text in self.indices))
 
     def application(
-        self, symbol: Letter, arguments: Sequence[Tree], is_transposed: bool
+        self, symbol: Letter, arguments: Sequence[Tree], is_transposed: bool, is_raised: bool
     ) -> Literal["call", "product", "either"]:
         """What `a(b)` is."""
         base = symbol.base
@@ -108,7 +108,7 @@ class Lexicon:
             is_usual = base in _FUNCTION_LETTERS or base in self.functions or is_loss_letter(base) or len(base) > 2
             return "call" if is_usual else "either"
         if isinstance(arguments[0], IndexedName) and (base in self.defined or is_loss_letter(base)):
-            return "product" if is_transposed else "call"
+            return "product" if is_transposed else "either" if is_raised else "call"
         return "either" if base in _FUNCTION_LETTERS and not symbol.lower and base not in self.defined else "product"
 
     def entry(self, symbol: Letter) -> IndexedName:
@@ -256,7 +256,7 @@ def survey(lexicon: Lexicon, equations: Sequence[Sequence[Tree]], shapes: Mappin
     _find_sliding(lexicon, symbols)
     _pass_indices_on(lexicon, targets)
     _find_layers(lexicon, symbols, [symbol for _, symbol in targets], [*variables, *(each.symbol for each in shaped)])
-    _find_lettered(lexicon, [members for members, _ in targets])
+    _find_lettered(lexicon, [members for members, _ in targets], {x.symbol.base for x in shaped if not x.symbol.lower})
     _find_numbered(lexicon, symbols, targets, shapes)
     lexicon.totals = {symbol.base for members, symbol in targets if _is_total(symbol, members[1])}
     lexicon.is_first_pass = False
@@ -446,7 +446,7 @@ def _has_plain_use(symbol: Letter, symbols: Iterable[Letter]) -> bool:
     return any(each.base == symbol.base and not each.raised for each in symbols)
 
 
-def _find_lettered(lexicon: Lexicon, equations: Sequence[Sequence[Tree]]) -> None:
+def _find_lettered(lexicon: Lexicon, equations: Sequence[Sequence[Tree]], shaped: set[str]) -> None:
     """In `a_j = \\sum_i w_{ji} x_i` and `a_k = \\sum_j w_{kj} z_j`, each `a` and each `w` is another layer's."""
     targets: dict[str, set[Script]] = {}
     used: dict[str, set[Script]] = {}
@@ -458,7 +458,7 @@ def _find_lettered(lexicon: Lexicon, equations: Sequence[Sequence[Tree]]) -> Non
             continue
         targets.setdefault(members[0].symbol.base, set()).add(members[0].symbol.lower)
         for each in entries(members[1]):
-            if _is_plain(each.symbol, lexicon) and not derivatives(members[1]):
+            if _is_plain(each.symbol, lexicon) and not derivatives(members[1]) and each.symbol.base not in shaped:
                 used.setdefault(each.symbol.base, set()).add(each.symbol.lower)
                 if each.symbol[:2] != members[0].symbol[:2]:
                     sources.setdefault(members[0].symbol.base, set()).add(each.symbol.base)

@@ -140,7 +140,7 @@ class Symbols(Descent):
             return with_suffixes(self.lexicon.entry(symbol._replace(base=symbol.base + "'" * primes)), suffixes)
         head, later = self.lexicon.entry(symbol), self._suffixes()
         call = with_suffixes(FunctionCall(head, tuple(arguments), primes), [*later, *suffixes])
-        kind = "call" if primes else self.lexicon.application(symbol, arguments, Transposed in later)
+        kind = "call" if primes else self.lexicon.application(symbol, arguments, Transposed in later, bool(later))
         if kind == "call" and symbol.raised == "-1":
             raise Unread("symnet has no rule for the inverse of a function")
         if kind == "call" and symbol.raised == "2" and suffixes and not primes:  # It may be applied twice.
