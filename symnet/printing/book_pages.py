@@ -10,6 +10,7 @@ from dataclasses import replace
 from string import ascii_lowercase
 
 from symnet.kernel.graph.nodes import size_symbols
+from symnet.kernel.graph.operations import Constant
 from symnet.printing.book_forms import stage_of, with_series
 from symnet.printing.book_spelling import BookIndexer, BookLatex, BookText, InBook
 from symnet.printing.indices import Indexer
@@ -46,7 +47,8 @@ class BookPage(SpelledPage):
         return speller
 
     def _indexer(self) -> Indexer[Phrase]:
-        return BookIndexer(self.speller, self.origin, self.letters | labels_in(self.letters), self.reshaped)
+        counts = {size.name for size in size_symbols([x for x in self.nodes if isinstance(x.op, Constant)])}
+        return BookIndexer(self.speller, self.origin, self.letters | labels_in(self.letters) | counts, self.reshaped)
 
     def _by_entry(self, line: Line) -> bool:
         """A book writes a sum over all entries with an index."""

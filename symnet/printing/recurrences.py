@@ -25,7 +25,8 @@ class _Successors:
         self.depths: dict[str, int] = {}
         for name, formula in self.formulas.items():
             self.depths[name] = self._depth(formula)
-        products = [sorted(uses, key=lambda use: self.depths[use[0]]) for uses in self._products(page).values()]
+        self.products = self._products(page)
+        products = [sorted(uses, key=lambda use: self.depths[use[0]]) for uses in self.products.values()]
         self.steps = max(map(len, products), default=0)
         for uses in sorted(products, key=lambda uses: -self.depths[uses[-1][0]]):
             for (early, a), (late, b) in pairwise(uses):
@@ -62,7 +63,7 @@ class _Successors:
         renamed = {x: leaf(pairs.get(x.leaf.name, ""), x.shape, x.leaf.domain) for x in leaves([early])}
         return rebuild([early], renamed)[early] is late
 
-    def _products(self, page: Page) -> dict[object, list[tuple[str, Node]]]:
+    def _products(self, page: Page) -> dict[tuple[Node, object], list[tuple[str, Node]]]:
         """For each weight that is used again and again, its products, each with the name of its line."""
         found = defaultdict(list)
         inputs = {each.leaf.name for each in page.inputs if each.ndim == 2} | set(page.parameters)
@@ -98,6 +99,9 @@ class _Successors:
 
     def is_recurrent(self) -> bool:
         """Whether a value is computed from its own past, and not only alike for one example after another."""
+        for (weight, _), uses in self.products.items():
+            if any(self.after.get(weight.leaf.name) in names_in(x) for _, x in uses):  # As in a power of a matrix.
+                return False
         for chain in self.chains():
             reached = {chain[-2]}
             for name, formula in self.formulas.items():

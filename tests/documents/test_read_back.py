@@ -94,6 +94,26 @@ def gru(x, h, U, W):
     return (1 - r) * h + r * np.tanh(U @ x + W @ (r * h))
 
 
+def distances(x):
+    return np.sqrt(((x[:, None] - x[None]) ** 2).sum(-1))
+
+
+def hidden_scores(z, m):
+    return special.softmax(np.where(m > 0, z, -1e30), axis=1) * m
+
+
+def filtered(x, k):
+    return np.tanh(sum(k[a, b] * x[a : a + 2, b : b + 2] for a in range(2) for b in range(2)))
+
+
+def padded(x, w):
+    return np.correlate(np.pad(x, 1), w, mode="valid")
+
+
+def valley(x):
+    return np.sum((x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+
+
 LSTM = {"x": "n d", "h": "n m", "c": "n m", "W": "d+m 4*m"}
 
 
@@ -121,12 +141,25 @@ def test_a_page_with_joined_vectors_is_proved_entry_by_entry_and_a_wrong_shift_i
         (gru, {"x": "d", "h": "m", "U": "m d", "W": "m m"}, {"notation": "bishop"}),
         (lambda x: x[::-1] * x, {"x": "n"}, {}),
         (lambda a: np.sum(special.gammaln(a)), {"a": "positive: k"}, {}),
+        (lambda x: np.sum(x[::2] * x[1::2]), {"x": "2*n"}, {"notation": "bishop"}),
+        (distances, {"x": "n d"}, {}),
+        (hidden_scores, {"m": "mask: n k", "z": "n k"}, {"wrt": ["z"]}),
+        (filtered, {"x": "3 3", "k": "2 2"}, {}),
+        (filtered, {"x": "3 3", "k": "2 2"}, {"notation": "bishop"}),
+        (padded, {"x": "5", "w": "3"}, {"notation": "goodfellow"}),
+        (padded, {"x": "5", "w": "3"}, {"notation": "bishop"}),
+        (valley, {"x": "n"}, {"notation": "goodfellow"}),
+        (valley, {"x": "n"}, {"notation": "bishop"}),
+        (lambda x: np.tanh(x[-1]) * x[0], {"x": "n d"}, {"notation": "bishop"}),
+        (lambda x: x.reshape(2, 2, 2, 2).mean(axis=(1, 3)), {"x": "4 4"}, {}),
+        (lambda a, b: np.tanh(a[:, None] - b), {"a": "n", "b": "k"}, {}),
+        (lambda x: np.trace(x @ x.T @ x @ x.T), {"x": "n d"}, {"notation": "nielsen"}),
         (layers.gelu, layers.INPUTS[layers.gelu], {}),
         (layers.masked_heads, layers.INPUTS[layers.masked_heads], {}),
     ],
 )
 def test_the_page_of_a_function_is_proved(function, inputs, options):
-    assert_proved(symnet.derive(function, inputs, list(inputs)[-2:], **options).latex(standalone=True))
+    assert_proved(symnet.derive(function, inputs, **{"wrt": list(inputs)[-2:], **options}).latex(standalone=True))
 
 
 def test_a_page_with_a_worked_example_is_proved_and_a_misprint_is_found():

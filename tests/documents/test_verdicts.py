@@ -18,6 +18,17 @@ BY_LABEL = r"$q = \begin{cases} p & y = 1 \\ 1 - p & \text{otherwise} \end{cases
 
 # Each is proved with the first of its two pieces in place of `@`, and refuted with the second.
 PAIRS = {
+    "a square on a diagonal": (SQUARE + r"$a = \tanh x$. \[ ∂a / ∂x = \mathrm{diag}(1 - @^2) \]", "a", "x"),
+    "a cross for an outer product": (SQUARE + r"$z = A x$, $L = z^T z$. \[ ∂L / ∂A = @ z \times x \]", "2", "3"),
+    "a vector's square": (SQUARE + r"\[ \nabla_x (A x)^2 = @ A^T A x \]", "2", "3"),
+    "a bias that goes with each row": (
+        r"$X \in ℝ^{n \times d}$, $b \in ℝ^d$, $Y = X + b$. \[ ∂L / ∂b = @ \mathbf{1}^T ∂L / ∂Y \]",
+        "",
+        "2",
+    ),
+    "a gradient at another point": (r"$J(w) = w^3$. \[ \nabla_w J(w_t) = @ w_t^2 \]", "3", "2"),
+    "a letter for times": (r"$y = w^2 v$. \[ ∂y / ∂w = @ \text{ x } w \text{ x } v \]", "2", "3"),
+    "a power after a bracket": (r"$a = 2 w$, $b = 3 w$. \[ \frac{d}{dw} \left[ a (b)^2 \right] = @ w^2 \]", "54", "55"),
     "a derivative at its own variable": (r"$L = w^3$. \[ \frac{∂L}{∂w}(w) = @ w^2 \]", "3", "2"),
     "a derivative at a point": (CUBE + r"\[ \frac{df}{dx}(2 a)^2 = @ a^4 \]", "144", "36"),
     "a derivative at several variables": (r"$g(x, y) = x^2 y$. \[ \frac{∂g}{∂x}(x, y) = @ x y \]", "2", "3"),
@@ -396,6 +407,40 @@ def test_any_loss_is_one_value_before_and_after_a_sum_names_its_size():
 def test_a_variable_with_no_layer_is_at_the_layer_of_its_formula():
     text = LAYERS + r"\[ \delta^L = \nabla_a C \odot f'(@^L) \]"
     assert [check(text.replace("@", each)).verdict for each in "za"] == ["proved", "unknown"]
+
+
+CONVOLUTION = r"$y_{ij} = \sum_{a=0}^{k-1} \sum_{b=0}^{k-1} w_{ab} x_{i+a, j+b}$. "
+
+
+@pytest.mark.parametrize(
+    ("link", "verdict"),
+    [
+        (r"∂L / ∂w_{ab} = \sum_{i,j} \frac{∂L}{∂y_{ij}} x_{i+a, j+b}", "proved"),
+        (r"∂L / ∂w_{ab} = \sum_{i,j} \frac{∂L}{∂y_{ij}} x_{i+b, j+a}", "unknown"),
+        (r"∂L / ∂w_{ab} = \sum_{i,j} \frac{∂L}{∂y_{ij}} x_{i+a-1, j+b}", "unknown"),
+        (r"∂L / ∂x_{ij} = \sum_{a,b} \frac{∂L}{∂y_{i-a, j-b}} w_{ab}", "proved"),
+        (r"∂L / ∂x_{ij} = \sum_{a,b} \frac{∂L}{∂y_{i+a, j+b}} w_{ab}", "unknown"),
+        (r"∂L / ∂x_{ij} = \sum_{a=1}^{k} \sum_b \frac{∂L}{∂y_{i-a, j-b}} w_{ab}", "unknown"),
+    ],
+)
+def test_the_gradients_of_a_convolution(link, verdict):
+    assert check(CONVOLUTION + rf"\[ {link} \]").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SQUARE + r"$z = A x$, $L = z^T z$. \[ ∂L / ∂A = 2 z \cdot x \]",
+        SQUARE + r"\[ \frac{∂(A x)_i}{∂x_j} = a_{ij} \]",
+        r"$J(w) = w^3$. \[ \nabla_w J(2 w) = 12 w^2 \]",
+        CUBE + r"\[ \frac{d}{dx} f^2(x) = 9 x^8 \]",
+        r"$s = \tanh u$. \[ ds / du = 1 - \tanh u^2 \]",
+        r"$s = e^{2 u}$. \[ ds / du = 2 e^2u \]",
+        r"$s = 1.5 u$. \[ ds / du = 1\frac{1}{2} \]",
+    ],
+)
+def test_a_link_that_holds_only_in_an_unlikely_reading_is_undecided(text):
+    assert check(text).verdict == "unknown"
 
 
 def test_a_list_of_numbers_is_no_definition():

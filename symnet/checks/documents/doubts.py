@@ -4,11 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
-from symnet.checks.documents.equality import changed, counterexample, holds_in_places, looks_equal, with_true_one_hots
+from symnet.checks.documents.equality import (
+    changed,
+    counterexample,
+    holds_in_places,
+    is_root,
+    looks_equal,
+    with_true_one_hots,
+)
 from symnet.kernel.graph import build
 from symnet.kernel.graph import functions as f
-from symnet.kernel.graph.nodes import Node, constant, leaf, leaves, size_symbols
-from symnet.kernel.graph.operations import Constant, Domain
+from symnet.kernel.graph.nodes import constant, leaf, leaves, size_symbols
+from symnet.kernel.graph.operations import Domain
 from symnet.kernel.graph.tensor import walk
 from symnet.readers.latex.declarations import FUNCTION_FACTS
 from symnet.readers.latex.gradients import naming
@@ -166,7 +173,7 @@ def _has_test(tree: Tree) -> bool:
 def _unstated_domains(sides: Sides, attempt: Attempt) -> Iterator[Doubt]:
     order, names = walk([sides.left, sides.right]), attempt.reading.inputs
     inputs = [each for each in leaves(order) if each.leaf.name in names and each.leaf.domain.kind == "real"]
-    if any(map(_is_root, order)) and not _is_piecewise(sides):
+    if any(map(is_root, order)) and not _is_piecewise(sides):
         positive = {each: leaf(each.leaf.name, each.shape, Domain("positive")) for each in inputs}
         if positive and looks_equal(changed(sides, positive)):
             yield Doubt("it holds if its inputs are positive", f"${tex(names[inputs[0].leaf.name])}$ is positive")
@@ -184,11 +191,6 @@ def _unstated_domains(sides: Sides, attempt: Attempt) -> Iterator[Doubt]:
 
 def _is_piecewise(sides: Sides) -> bool:
     return any(each.function in _KINKS for each in walk([sides.left, sides.right]))
-
-
-def _is_root(node: Node) -> bool:
-    exponent = node.args[1].op if node.function is f.POWER else None
-    return exponent is not None and not (isinstance(exponent, Constant) and exponent.value.is_Integer)
 
 
 def _other_conventions(sides: Sides) -> Iterator[Doubt]:

@@ -88,21 +88,26 @@ def with_true_one_hots(sides: Sides, reading: Reading) -> Sides:
 
 def generalised(sides: Sides) -> Sides:
     """The same claim about any number in place of one such as -1e9, whose exponential no float can hold."""
-    numbers = [each for each in walk([sides.left, sides.right]) if isinstance(each.op, Constant)]
-    huge = [each for each in numbers if each.op.value.is_Rational and abs(each.op.value) >= _HUGE]
+    numbers = {each: each.op.value for each in walk([sides.left, sides.right]) if isinstance(each.op, Constant)}
+    huge = [each for each, value in numbers.items() if value.is_Rational and abs(value) >= _HUGE]
     return changed(sides, {each: leaf(f"<number {i}>", ()) for i, each in enumerate(huge)}) if huge else sides
+
+
+def is_root(node: Node) -> bool:
+    exponent = node.args[1].op if node.function is f.POWER else None
+    return exponent is not None and not (isinstance(exponent, Constant) and exponent.value.is_Integer)
 
 
 def with_raised_roots(sides: Sides) -> Sides:
     """With a positive number added under each root that is always 0 somewhere, as a point's distance from itself is."""
     roots = [sides.left, sides.right]
-    powers = [each for each in walk(roots) if each.function is f.POWER and isinstance(each.args[1].op, Constant)]
-    bases = {each.args[0] for each in powers if not each.args[1].op.value.is_Integer}
-    values = evaluate(list(bases), random_point(leaves(roots), Point(small_sizes(roots)), np.random.default_rng(0)))
+    if not (bases := [each.args[0] for each in walk(roots) if is_root(each)]):
+        return sides
+    values = evaluate(bases, random_point(leaves(roots), Point(small_sizes(roots)), np.random.default_rng(0)))
     little = leaf("<little>", (), Domain("positive"))
 
     def raised(old: Node, args: list[Node]) -> Node | None:
-        is_zero = old in powers and old.args[0] in bases and not values[old.args[0]].all()
+        is_zero = old.function is f.POWER and old.args[0] in bases and not values[old.args[0]].all()
         return (args[0] + little) ** args[1] if is_zero else None
 
     new = rewrite(roots, raised)

@@ -157,6 +157,7 @@ def power(scope: Scope, tree: Power) -> IndexedValue:
         raise Unread("a number in a power is too large, or is zero")
     may_be_length = len(base.axes) == 1 and number == 2 and not tree.is_entrywise
     if may_be_length and scope.reading.choose("²", ["", "a vector's square is its dot product with itself"]):
+        scope.reading.is_spare = True
         return scope.sizes.contracted([base, base], base.axes)
     may_be_matrix_power = base.axes == MATRIX and not tree.is_entrywise
     if may_be_matrix_power and number is not None and (found := _matrix_power(scope, tree, base, number)):
@@ -242,7 +243,9 @@ def _kind(scope: Scope, tree: Product, values: Sequence[IndexedValue], i: int, j
     if "*" in signs and "convolution" in scope.section.hinted:
         scope.reading.doubts.append(Doubt("`*` may be a convolution; write that as a sum over indices"))
     ways = [f"{sign} {_PRODUCTS[kind]}" for kind in kinds]
-    return kinds[scope.reading.choose((tree, i), ways, unlikely=None if "×" in signs else 2)]
+    kind = kinds[scope.reading.choose((tree, i), ways, unlikely=None if "×" in signs else 2)]
+    scope.reading.is_spare |= kind == "outer"
+    return kind
 
 
 def _is_slope(tree: Tree) -> bool:

@@ -195,9 +195,8 @@ def derivative(scope: Scope, tree: Derivative) -> IndexedValue:
             return _gradient(scope, parts, top.node)
     if top.axes and bottom.axes and len(top.axes) + len(bottom.axes) > 2:
         name = _named(scope, tree.of)
-        may_be_number = is_loss_letter(name.name.base) if name else bool(reading.bars)
-        if may_be_number and any(each.taken for each in reading.choices.values()):
-            raise Inapplicable  # An unusual reading has made a number an array.
+        if name and is_loss_letter(name.name.base) and any(each.taken for each in reading.choices.values()):
+            raise Inapplicable  # An unusual reading has made the loss an array.
         raise TooManyAxes(tree)
     hidden = tuple(("top", label) for label in top.labels)
     whole = IndexedValue(_jacobian(top.node, parts.place, parts.array.node), (*hidden, *parts.array.labels))

@@ -5,6 +5,7 @@ pass knows nothing, and the lexicon for the second is made from what it finds.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -33,6 +34,7 @@ from symnet.readers.latex.syntax import (
     Tree,
     derivatives,
     entries,
+    letter_and_shift,
     subtrees,
     unbracketed,
     values_in,
@@ -191,7 +193,7 @@ class Lexicon:
 
     def sliding_index(self, text: str) -> SlidingIndex | None:
         """One of its letters is summed somewhere, and the other may be free."""
-        if not re.fullmatch(r"\d?[a-z]([-+]\d?[a-z])([-+]\d)?", text):
+        if not re.fullmatch(r"\d?[a-zα-ω][-+]\d?[a-zα-ω]([-+]\d)?", text):
             return None
         letters = set((index := SlidingIndex(text)).letters)
         others = letters - self.indices
@@ -274,16 +276,18 @@ def _find_numbered(
     targets: Sequence[tuple[Sequence[Tree], Letter]],
     shapes: Mapping[IndexedName, Sequence[Tree]],
 ) -> None:
-    """`x_2` is an entry if nothing introduces it, and `x` is joined from others or its shape has room for it."""
+    """`x_2` is an entry if nothing introduces it, and `x` is joined from others, or is used and has room for it."""
     found = {_array(x) for x in symbols if lexicon.shifts_indices and x.base in lexicon.indexed}
     for members, symbol in targets:
-        is_joined = isinstance(members[1], Blocks) or symbol.upper and "".join(symbol.upper[0]).isdigit()
-        if is_joined and not symbol.lower and _array(symbol) not in (_array(x.symbol) for x in entries(members[1])):
+        is_joined = isinstance(members[1], Blocks) and not symbol.lower
+        if is_joined and _array(symbol) not in (_array(x.symbol) for x in entries(members[1])):
             found.add(_array(symbol))
+    declared = Counter(each.symbol for each in shapes)
     for name, shape in shapes.items():
         lengths = [x.value if isinstance(x, Numeral) else 1 for x in shape if not isinstance(x, Numeral) or x.value > 1]
         scripts = [["".join(piece) for piece in x.lower] for x in symbols if _array(x) == _array(name.symbol)]
-        if not name.symbol.lower and all(_is_within(script, lengths) for script in scripts):
+        is_used_whole = sum(not any(map(str.isdigit, script)) for script in scripts) > declared[name.symbol]
+        if not name.symbol.lower and is_used_whole and all(_is_within(script, lengths) for script in scripts):
             found.add(_array(name.symbol))
     introduced = [*(symbol for _, symbol in targets), *(each.symbol for each in shapes)]
     lexicon.numbered = found - {_array(x) for x in introduced if any(map(str.isdigit, sum(x.lower, ())))}
@@ -379,7 +383,8 @@ def _find_indices(
     shaped: Sequence[Letter],
 ) -> None:
     summed = {each.index for each in trees if isinstance(each, Summation | Extreme) and each.index}
-    picked = {index for each in trees if isinstance(each, Subscripted) for index in each.indices} - {":"}
+    picked = {index for each in trees if isinstance(each, Subscripted) for index in each.indices}
+    picked = {letter_and_shift(index)[0] for index in picked} - {":", ""}
     counters = lexicon.steps | lexicon.numbers.keys()
     lexicon.indices = ({"i", "j"} - lexicon.gates | summed | picked) - counters
     if any("l" in _scripts(symbol._replace(lower=())) for symbol in targets):

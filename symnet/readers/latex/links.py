@@ -13,7 +13,7 @@ from symnet.readers.latex.arithmetic import AS_ROW, number_of
 from symnet.readers.latex.differentiation import TooManyAxes, as_factor
 from symnet.readers.latex.inputs import shifted
 from symnet.readers.latex.meaning import outermost, truth
-from symnet.readers.latex.reading import Reading, Window, all_readings
+from symnet.readers.latex.reading import Inapplicable, Reading, Window, all_readings
 from symnet.readers.latex.scope import Scope
 from symnet.readers.latex.section import SUMS_MAY_AGREE, Fact, Layout, Section
 from symnet.readers.latex.spelling import spell
@@ -62,6 +62,12 @@ class Equation:
         return Reading(self.section, self.layout, facts, given, self.section.sizes.copy(), self.is_layout_declared)
 
     def _read(self, reading: Reading) -> Sides | Misshapen | UnreadSide:
+        result = self._sides(reading)
+        if reading.is_spare and not isinstance(result, Sides):
+            raise Inapplicable
+        return result
+
+    def _sides(self, reading: Reading) -> Sides | Misshapen | UnreadSide:
         is_left = False
         try:
             scope = self._scope(reading)

@@ -87,7 +87,10 @@ def _subscripted(scope: Scope, tree: s.Subscripted) -> IndexedValue:
     axes = [*positions(value), *value.axes]
     if len(tree.indices) != len(axes):
         raise Unread(f"`{spell(tree)}` does not have one index for each axis")
-    return scope.sizes.relabelled(value, {axis: i for axis, i in zip(axes, tree.indices) if i != ":"})
+    picks = {axis: index for axis, index in zip(axes, tree.indices) if index != ":"}
+    for axis, index in picks.items():
+        value = scope.moved(value, axis, index)
+    return scope.sizes.relabelled(value, {axis: s.letter_and_shift(index)[0] for axis, index in picks.items()})
 
 
 def _span(scope: Scope, tree: s.Span) -> IndexedValue:
@@ -282,9 +285,11 @@ def _joined_cases(scope: Scope, tree: s.Cases) -> IndexedValue | None:
         if size is None and (formula is not tree.values[-1] or not _is_rest(condition, index, start)):
             raise Unread(f"the cases for `{index}` are not ranges that follow one another")
         lead = canonical_size(start - 1) if start else 0
-        if lead and any(_ignores_lead(each, index) for each in s.subtrees(formula)):
+        if lead and any(isinstance(x, s.Summation | s.Extreme) and x.index == index for x in s.subtrees(formula)):
             raise Unread("symnet has no rule for such a case after position 1")
-        value = replace(scope, leads={**scope.leads, index: lead}, lengths={**scope.lengths, index: size}).value(formula)
+        value = replace(scope, leads={**scope.leads, index: lead}, lengths={**scope.lengths, index: size}).value(
+            formula
+        )
         if not start and index in value.labels:
             raise Unread("the case for position 0 depends on its index")
         size = size or scope.sizes.any_size(tree)
@@ -292,12 +297,6 @@ def _joined_cases(scope: Scope, tree: s.Cases) -> IndexedValue | None:
         parts.append(scope.sizes.entrywise(operator.mul, [value, ones]).renamed({index: (index, i)}))
         start = canonical_size(start + size)
     return _concatenated(scope.sizes.fitted(parts), index)
-
-
-def _ignores_lead(tree: s.Tree, index: str) -> bool:
-    if isinstance(tree, s.Subscripted):
-        return index in tree.indices
-    return isinstance(tree, s.Summation | s.Extreme) and tree.index == index
 
 
 def _case_length(scope: Scope, condition: s.Test | None, index: str, start: Size) -> Size | None:

@@ -71,6 +71,7 @@ class Reading:
     has_matrix_variable: bool = False
     has_symmetric_variable: bool = False
     depends_on_layout: bool = False
+    is_spare: bool = False  # Then it counts only if it gives two sides to compare.
     depth: int = 0
 
     def choose(self, place: Hashable, options: Sequence[str], unlikely: int | None = None) -> int:

@@ -36,6 +36,7 @@ from symnet.readers.latex.values import COLUMN, ROW, IndexedValue, Label, Missha
 
 Made = TypeVar("Made", bound=Tree)
 _MOST_DEPTH = 160
+_AT_THE_ENDS = "it fails as read, but the index `{}` may be meant otherwise at the ends of its array"
 _COUNTERS = frozenset("ijklmn")  # Another letter may be an index in one formula, and a value in the next.
 
 
@@ -243,7 +244,10 @@ class Scope:
         if value.axes and is_loss and reading.choose((definition, ROW), summing):
             value = value.summed(value.axes)
         if missing := [index for index in definition.indices if index not in value.labels]:
-            value = self.sizes.entrywise(lambda a, b: a * b, [value, self.sizes.filled(definition, missing, 1)])
+            ones = self.sizes.filled(definition, missing, 1)
+            for index in missing:
+                self.sizes.meet(ones.size(index), self.lengths.get(index) or ones.size(index))
+            value = self.sizes.entrywise(operator.mul, [value, ones])
         return value.renamed({index: position for position, index in enumerate(definition.indices)})
 
     def _as_declared(self, name: Name, value: IndexedValue) -> IndexedValue:
@@ -355,7 +359,7 @@ class Scope:
             array = self._with_unit_axes(array, len(indices), name)
         order: list[Label] = [*positions(array), *array.axes]
         for label, index in zip(order, indices):
-            array = (self._slid if isinstance(index, SlidingIndex) else self._moved)(array, label, index)
+            array = (self._slid if isinstance(index, SlidingIndex) else self.moved)(array, label, index)
         indices = [letter_and_shift(index)[0] if isinstance(index, str) else index for index in indices]
         left = order[len(indices) :]
         names: dict[Label, Label] = {label: index for label, index in zip(order, indices) if index}
@@ -379,7 +383,7 @@ class Scope:
         shape = [array.size(label) if label in array.labels else 1 for label in labels]
         return IndexedValue(build.broadcast(array.laid_out(labels), shape), labels)
 
-    def _moved(self, array: IndexedValue, label: Label, index: Label) -> IndexedValue:
+    def moved(self, array: IndexedValue, label: Label, index: Label) -> IndexedValue:
         """Without the positions that an index such as `j + 1` passes over. A number leaves one, and no axis."""
         letter, text = letter_and_shift(index) if isinstance(index, str) else ("<none>", "")
         length = None if self.sizes.counts_from_zero else self.lengths.get(letter)
@@ -393,8 +397,8 @@ class Scope:
         if not at_least(shift, 0) or not at_least(size, shift if letter and shift != size else shift + 1):
             raise Unread(f"the index `{index}` may lie outside its axis")
         stop = canonical_size(shift + length) if length and at_least(size, shift + length) else size
-        if stop != size and not self.sizes.joins_vectors:
-            self.reading.doubts.append(Doubt(f"the index `{index}` is taken to pass over the last entries of an axis"))
+        if letter and (text or stop != size):
+            self.reading.doubts.append(Doubt(_AT_THE_ENDS.format(index)))
         part = array.mapped(lambda node: build.section(node, axis, shift, stop if letter else shift + 1))
         return part if letter else part.summed([label])
 
@@ -404,7 +408,7 @@ class Scope:
         first = int(not self.sizes.counts_from_zero)
         self.reading.note(f"indices count from {first}")
         self.reading.assume("an entry outside its array is 0")
-        self.reading.doubts.append(Doubt(f"the index `{index}` may be meant otherwise at the ends of its array"))
+        self.reading.doubts.append(Doubt(_AT_THE_ENDS.format(index)))
         position = scalar(-first)
         for count, letter in index.terms:
             if len(self.section.starts.get(letter, ())) > 1:

@@ -41,7 +41,7 @@ class SlidingIndex(str):
     @property
     def terms(self) -> list[tuple[int, str]]:
         """Each letter with its multiple. A number has no letter."""
-        found = re.findall(r"([-+]?)(?=\w)(\d*)([a-z]?)", self)
+        found = re.findall(r"([-+]?)(?=\w)(\d*)([^-+]?)", self)
         return [(int(sign + (count or "1")), letter) for sign, count, letter in found]
 
     @property

@@ -161,7 +161,7 @@ class Descent(ABC):
             spans = [self._span(piece, axis if pieces[1:] else None) for axis, piece in parts]
             return lambda tree: with_suffixes(tree, spans)
         indices = tuple(atom for piece in script(tokens) for atom in piece)
-        if not all(re.fullmatch(r"[a-zα-ω]'*|:", index) for index in indices):
+        if not all(re.fullmatch(r"[a-zα-ω]'*([-+]\d)?|\d|:", index) for index in indices):
             raise Unread(f"`{joined(tokens)}` is no index")
         return lambda tree: Subscripted(tree, indices)
 
