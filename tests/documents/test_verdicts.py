@@ -26,7 +26,6 @@ PAIRS = {
         "",
         "2",
     ),
-    "a gradient at another point": (r"$J(w) = w^3$. \[ \nabla_w J(w_t) = @ w_t^2 \]", "3", "2"),
     "a letter for times": (r"$y = w^2 v$. \[ ∂y / ∂w = @ \text{ x } w \text{ x } v \]", "2", "3"),
     "a power after a bracket": (r"$a = 2 w$, $b = 3 w$. \[ \frac{d}{dw} \left[ a (b)^2 \right] = @ w^2 \]", "54", "55"),
     "a derivative at its own variable": (r"$L = w^3$. \[ \frac{∂L}{∂w}(w) = @ w^2 \]", "3", "2"),
@@ -431,7 +430,7 @@ def test_the_gradients_of_a_convolution(link, verdict):
     "text",
     [
         SQUARE + r"$z = A x$, $L = z^T z$. \[ ∂L / ∂A = 2 z \cdot x \]",
-        SQUARE + r"\[ \frac{∂(A x)_i}{∂x_j} = a_{ij} \]",
+        SQUARE + r"$a \in ℝ^n$. \[ \frac{∂(A x)_i}{∂x_j} = a_{ij} \]",
         r"$J(w) = w^3$. \[ \nabla_w J(2 w) = 12 w^2 \]",
         CUBE + r"\[ \frac{d}{dx} f^2(x) = 9 x^8 \]",
         r"$s = \tanh u$. \[ ds / du = 1 - \tanh u^2 \]",
@@ -441,6 +440,18 @@ def test_the_gradients_of_a_convolution(link, verdict):
 )
 def test_a_link_that_holds_only_in_an_unlikely_reading_is_undecided(text):
     assert check(text).verdict == "unknown"
+
+
+def test_a_distance_of_zero_is_not_taken_for_a_positive_one():
+    text = SQUARE + r"$r_{ij} = \sqrt{(x_i - x_j)^2}$, $L = \sum_{i,j} r_{ij}$. "
+    link = r"\[ ∂L / ∂x_k = 2 \sum_j (x_k - x_j) / r_{kj} @ \]"
+    verdicts = [check(text + link.replace("@", each)).verdict for each in ("", "+ [r_{kk} > 0] - 1")]
+    assert verdicts == ["proved", "unknown"]
+
+
+def test_a_gradient_may_be_taken_at_another_point():
+    text = r"$J(w) = w^3$. \[ \nabla_w J(w_t) = @ w_t^2 \]"
+    assert [check(text.replace("@", each)).verdict for each in "32"] == ["proved", "unknown"]
 
 
 def test_a_list_of_numbers_is_no_definition():

@@ -76,7 +76,7 @@ class Equation:
             try:
                 left = scope.value(self.left)
             except TooManyAxes as error:
-                if error.tree is not self.left or not right.axes or right.indices:
+                if error.tree is not self.left or not right.axes or right.indices or reading.is_spare:
                     raise
                 left, right = as_factor(scope, error.tree, right)
             is_left = False
