@@ -12,7 +12,7 @@ from symnet.phrases import in_words, quoted
 from symnet.readers.interface import AnyReader, Reader
 from symnet.report import Finding, ParameterReport, Report
 from symnet.search.results import SEVERITY
-from symnet.steps.doubts.never_moves import NeverMoves
+from symnet.steps.doubts.against_proving import NeverMoves
 from symnet.steps.loss.cases import Case
 from symnet.steps.propose import Examination
 

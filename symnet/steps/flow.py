@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from symnet.kernel.graph import functions as f
-from symnet.kernel.graph.operations import Broadcast, Constant, Foreign, Leaf, Range, Reshape, Slice
+from symnet.kernel.graph.operations import Broadcast, Constant, Einsum, Foreign, Leaf, Range, Reshape, Slice
 from symnet.kernel.graph.sizes import measure
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.graph.values import Array, compute
@@ -78,6 +78,11 @@ def downstream(sources: Iterable[Value], among: Iterable[Value]) -> set[Value]:
         if not found.isdisjoint(value.args):
             found.add(value)
     return found
+
+
+def ends_under(roots: Iterable[Value], is_end: Callable[[Value], bool]) -> list[Value]:
+    """The first values that pass the test, on each way down from the roots."""
+    return list(filter(is_end, walk(roots, Where(is_end))))
 
 
 def depends_on(value: Value, source: Value) -> bool:
@@ -153,6 +158,15 @@ def labels_in(value: Value) -> tuple[Value, Value] | None:
         for labels, classes in (value.args, value.args[::-1]):
             if isinstance((classes := rearranged(classes)).op, Range):
                 return rearranged(labels), classes
+    return None
+
+
+def gathered(value: Value) -> tuple[Value, Value] | None:
+    """The table and the one-hot picks, if this is rows that are picked from one. `np.eye(k)[labels]` has no table."""
+    if isinstance(value.op, Einsum) and len(value.args) == 2:
+        for table, picks in (value.args, value.args[::-1]):
+            if labels_in(picks) and labels_in(rearranged(table)) is None and filler(table) is None:
+                return table, picks
     return None
 
 

@@ -3,6 +3,8 @@
 Three principles decide. What was not judged cannot pass. A guess never decides. An assumption is held against the run.
 """
 
+import itertools
+import math
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,11 +18,9 @@ from symnet.kernel.trace.record import Trace
 from symnet.losses import loss_named
 from symnet.phrases import quoted
 from symnet.search.results import SEVERITY
-from symnet.steps.doubts.against_proving import doubts_about
-from symnet.steps.doubts.against_refuting import excuse_for, is_cut_by_guess
-from symnet.steps.doubts.as_run import descends_as_run
-from symnet.steps.doubts.never_moves import NeverMoves, never_moves
-from symnet.steps.doubts.same_pairs import other_examples
+from symnet.steps.doubts.against_proving import NeverMoves, doubts_about, never_moves
+from symnet.steps.doubts.against_refuting import excuse_for, is_cut_by_guess, second_look
+from symnet.steps.doubts.pairing import other_examples
 from symnet.steps.doubts.targets import skips_its_activation
 from symnet.steps.doubts.unjudged import unjudged_training
 from symnet.steps.doubts.untrained import find_unapplied, find_untrained, require_followed, unfollowed_in
@@ -117,8 +117,9 @@ class Program:
             for phase in examination.phases:
                 phase.examine(examination)
         if all(each.verdict == "proved" for each in found):
-            unjudged = unjudged_training(*self._histories)
-            found[0].doubts += filter(None, [unjudged, *self.trace.unexplored, *self._other_ways()])
+            unjudged = itertools.islice(unjudged_training(*self._histories), 1)
+            for doubt in [*unjudged, *self.trace.unexplored, *self._other_ways()]:
+                min(found, key=lambda each: _distance(each.site, doubt.site)).doubts.append(doubt)
         return found
 
     def _other_ways(self) -> Iterator[Undecided]:
@@ -305,7 +306,7 @@ class Phase:
             found.guess = found.guess or (case if case.fit.is_guess else None)
             raise case.fit.against_refuting
         objectives = self.objectives.of(case.candidate.reading.step)
-        if not self.wishes.loss and (doubt := descends_as_run(case.candidate, objectives)):
+        if not self.wishes.loss and (doubt := second_look(case.candidate, objectives)):
             raise doubt
         return case
 
@@ -318,7 +319,7 @@ class Phase:
             return case
         unapplied = find_unapplied(self.run, case.candidate, untrained)
         if unapplied and (refuted := Case(case.fit, *unapplied)).judgement.verdict == "refuted":
-            if doubt := is_cut_by_guess(self.run, reading.step, refuted):
+            if doubt := next(is_cut_by_guess(self.run, reading.step, refuted), None):
                 raise doubt
             return refuted
         if weights := [each for each in untrained if each.is_like_weight]:
@@ -331,6 +332,13 @@ class Phase:
                 Undecided(f"{subject}, but never trained. If that is meant, say so: `{cure}`", weights[0].value.site)
             )
         return case
+
+
+def _distance(a: Site | None, b: Site | None) -> tuple[float, int]:
+    """In cells, and then in lines."""
+    if a and b and a.file == b.file:
+        return abs((a.cell or 0) - (b.cell or 0)), abs(a.line - b.line)
+    return math.inf, 0
 
 
 def _flaws(case: Case) -> tuple[int, bool, bool]:

@@ -1,7 +1,7 @@
 """Signs that a step, though it descends its loss, is not the training that its author meant. Each gives `unknown`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from symnet.kernel.graph.operations import Einsum
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Value
 from symnet.phrases import quoted
-from symnet.steps.doubts.buffers import adds_to_old_outputs, keeps_old_entries
 from symnet.steps.doubts.pairing import (
     overwrites_its_forward_pass,
     pairs_anew,
@@ -20,27 +19,32 @@ from symnet.steps.doubts.pairing import (
     shuffles_apart,
     swaps_a_side,
 )
-from symnet.steps.doubts.targets import has_bits_for_signs, has_one_target, has_signs_for_bits, overwrites_its_targets
+from symnet.steps.doubts.targets import (
+    adds_to_old_outputs,
+    has_bits_for_signs,
+    has_one_target,
+    has_signs_for_bits,
+    keeps_old_entries,
+)
 from symnet.steps.finding.history import ENOUGH_STEPS, Step, WeightHistory, first_inputs, tables_of
-from symnet.steps.finding.tails import find_tails
 from symnet.steps.flow import downstream, extent, in_order, is_constant, is_scaling, rates_in, unscaled
 from symnet.steps.lifting.later_steps import has_zero_rate, rates_of, stands_still
-from symnet.steps.updates import SUMS, Where, is_plain_scalar, is_product, linear_parts, passed_on, viewed
+from symnet.steps.updates import SUMS, Where, is_plain_scalar, is_product, is_view, linear_parts, passed_on, viewed
 
 _CONVERGED = 1e-2  # Of the first gradient.
 
 
 def doubts_about(run: WeightHistory) -> Iterator[Undecided]:
-    return (doubt for sign in _SIGNS if (doubt := sign(run)))
+    return filter(None, (next(sign(run), None) for sign in _SIGNS))
 
 
-def _is_never_read(run: WeightHistory) -> Undecided | None:
+def _is_never_read(run: WeightHistory) -> Iterator[Undecided]:
     """`b -= rate * db`, where the forward pass is `X @ W`."""
     step = run.steps[0]
     rates = {abs(float(rate.number())) for rate in rates_of(step)} - {0, 1, 2, 0.5}
     if not any(old.shape for old in step.olds):  # Among scalars, a rate is what all the updates share.
         rates = rates.intersection(*(rates_in(new.args[-1]) for new in step.news))
-    unused = downstream(step.errors, run.trace.values).difference(walk(each[-1] for each in run.versions), step.others)
+    unused = downstream(step.errors, run.trace.values).difference(run.applied, step.others)
 
     for value in in_order(unused):
         old = value.args[0]
@@ -49,11 +53,10 @@ def _is_never_read(run: WeightHistory) -> Undecided | None:
             reason = (
                 f"each step changes `{value.name}` as it would a weight, but the next forward pass does not read it"
             )
-            return Undecided(reason, value.site)
-    return None
+            yield Undecided(reason, value.site)
 
 
-def _trains_in_one_pass(run: WeightHistory) -> Undecided | None:
+def _trains_in_one_pass(run: WeightHistory) -> Iterator[Undecided]:
     """A `return` that is indented into the loop, a reversed test for `break`, or a generator that is used up."""
     for loop in run.trace.first_passes:
         older = [versions for versions in run.versions if versions[0].serial < loop.start]
@@ -61,16 +64,14 @@ def _trains_in_one_pass(run: WeightHistory) -> Undecided | None:
         # A loop of unknown length may have had a single batch to offer.
         if any(holds) and (all(holds) or loop.is_last and loop.length):
             how = "is left in its first pass" if loop.is_last else "takes no step after its first pass"
-            return Undecided(f"this training loop {how}", loop.site)
-    return None
+            yield Undecided(f"this training loop {how}", loop.site)
 
 
-def _updates_after_its_loop(run: WeightHistory) -> Undecided | None:
+def _updates_after_its_loop(run: WeightHistory) -> Iterator[Undecided]:
     """One weight's update has lost its indentation, and so applies only the last of its gradients."""
     for updates in (in_order(step.news) for step in run.steps):
         if any(loop.start <= updates[0].serial < loop.end <= updates[-1].serial for loop in run.trace.loops):
-            return Undecided("this update is outside the loop that trains the other weights", updates[-1].site)
-    return None
+            yield Undecided("this update is outside the loop that trains the other weights", updates[-1].site)
 
 
 def _sums_a_delta(change: Value, step: Step) -> bool:
@@ -80,20 +81,17 @@ def _sums_a_delta(change: Value, step: Step) -> bool:
     return is_sum and total.args[0] in step.region.reads and total.args[0] not in (*step.errors, *step.forward)
 
 
-def _broadcasts_its_error(run: WeightHistory) -> Undecided | None:
+def _broadcasts_its_error(run: WeightHistory) -> Iterator[Undecided]:
     """`prediction - y`, for a column of predictions and a flat `y`, compares each example with every target."""
     part = run.steps[0].region
     for value in (each for each in part.moving if each.function is f.SUBTRACT and each.ndim == 2):
         count, sides = value.dimensions[0], sorted((arg.dimensions for arg in value.args), key=len)
         has_data = any(arg not in part.reads and not is_constant(arg) for arg in value.args)
         if has_data and count > 1 and sides == [(count,), (count, 1)]:
-            return Undecided(
-                f"a column and a flat array broadcast here, so the error is {count} by {count}", value.site
-            )
-    return None
+            yield Undecided(f"a column and a flat array broadcast here, so the error is {count} by {count}", value.site)
 
 
-def _drops_gradients(run: WeightHistory) -> Undecided | None:
+def _drops_gradients(run: WeightHistory) -> Iterator[Undecided]:
     """`total = gradient` for `total += gradient`, or an update that is outside the loop over batches."""
     step, last = run.steps[0], run.steps[-1]
     if step is last:  # `zip(weights, gradients)`, where `weights` is an iterator that the first step has used up.
@@ -101,16 +99,17 @@ def _drops_gradients(run: WeightHistory) -> Undecided | None:
     else:  # A gradient check drops many too, but only before the first step.
         found = [_dropped_again(each, each.olds, _during(each)) for each in (run.steps[1], last)]
     reason = "this is computed for several examples or batches, and only some of the results reach the weights"
-    return Undecided(reason, found[0].site) if found[0] and found[-1] else None
+    if found[0] and found[-1]:
+        yield Undecided(reason, found[0].site)
 
 
 def _during(step: Step) -> list[Value]:
-    return step.olds[0].trace.values[max(old.serial for old in step.olds) : max(new.serial for new in step.news)]
+    return step.olds[0].trace.values[step.start : step.end]
 
 
 def _dropped_again(step: Step, weights: list[Value], among: list[Value]) -> Value | None:
     """A product of the backward pass that its line computes more often, from the same table, to no effect."""
-    backward = downstream(step.errors, step.region.moving)
+    backward = step.backward
     products = (value for value in step.region.moving if value in backward and is_product(value))
     used = {(value.site, value.function) for value in products if not is_scaling(value)}
     current, tables = downstream(weights, among), tables_of(first_inputs(step.region), step)
@@ -123,11 +122,11 @@ def _dropped_again(step: Step, weights: list[Value], among: list[Value]) -> Valu
     return next((first for first, *again in dropped.values() if again and tables & tables_of([first], step)), None)
 
 
-def _forgets_its_state(run: WeightHistory) -> Undecided | None:
+def _forgets_its_state(run: WeightHistory) -> Iterator[Undecided]:
     """`for w, g, v in zip(...): v = 0.9 * v - rate * g` rebinds `v`, so that the velocity stays at zero."""
 
     def decayed_zeros(step: Step) -> Value | None:
-        operands = ((user, arg) for tail in find_tails(step, step.news) for user in tail for arg in user.args)
+        operands = ((user, arg) for tail in step.tails for user in tail for arg in user.args)
         for user, value in (pair for pair in operands if pair[1].function is f.MULTIPLY):
             for state, share in (value.args, value.args[::-1]):
                 is_state = is_constant(state) or is_plain_scalar(state) and state.name and user.function in SUMS
@@ -137,52 +136,48 @@ def _forgets_its_state(run: WeightHistory) -> Undecided | None:
         return None
 
     if len(run.steps) >= ENOUGH_STEPS and (found := decayed_zeros(run.steps[-1])) and decayed_zeros(run.steps[1]):
-        return Undecided("this state of the optimiser is zeros in every step: its new value is not kept", found.site)
-    return None
+        yield Undecided("this state of the optimiser is zeros in every step: its new value is not kept", found.site)
 
 
-def _ignores_its_state(run: WeightHistory) -> Undecided | None:
+def _ignores_its_state(run: WeightHistory) -> Iterator[Undecided]:
     """`v = 0.9 * v + g`, and then `w -= rate * g`."""
     last = run.steps[-1]
     if not (step := last.previous) or not step.previous:
-        return None
+        return
     start = min(old.serial for old in step.olds)
     used = set(walk(last.news, Where(lambda value: value.serial < start)))  # Lion's state serves the next step.
-    shapes, gradients = {extent(old) for old in step.olds}, downstream(step.errors, step.region.moving)
+    shapes, gradients = {extent(old) for old in step.olds}, step.backward
     unused = (each for each in _during(step) if each.function in SUMS and each not in used)
     for value in (each for each in unused if each.name and extent(each) in shapes):
         for kept, fed in (value.args, value.args[::-1]):
             state = unscaled(kept) if kept.shape else next((arg for arg in kept.args if arg.site == value.site), kept)
             is_decayed = kept.function is f.MULTIPLY and (state.site, state.function) == (value.site, value.function)
             if is_decayed and state not in step.others and not gradients.isdisjoint([fed, *fed.args]):
-                return Undecided(f"`{value.name}` is kept like an optimiser's state, but moves no weight", value.site)
-    return None
+                yield Undecided(f"`{value.name}` is kept like an optimiser's state, but moves no weight", value.site)
 
 
-def _stands_still(run: WeightHistory) -> Undecided | None:
+def _stands_still(run: WeightHistory) -> Iterator[Undecided]:
     """`rate = 1 // (1 + epoch)`, or a network that starts from zeros and stays there."""
     first, *later = run.steps
     if len(later) < ENOUGH_STEPS or not all(map(stands_still, later)):
-        return None
+        return
     if stands_still(first):
-        return Undecided("no weight moves in any step that symnet followed", first.news[0].site)
+        yield Undecided("no weight moves in any step that symnet followed", first.news[0].site)
     if all(map(has_zero_rate, later)):
-        return Undecided("the rate is 0 in every step but the first", later[0].news[0].site)
-    return None
+        yield Undecided("the rate is 0 in every step but the first", later[0].news[0].site)
 
 
-def _stays_at_zero(run: WeightHistory) -> Undecided | None:
+def _stays_at_zero(run: WeightHistory) -> Iterator[Undecided]:
     """Layers that all start as zeros hand no error down, so that only the last bias learns."""
     for first, *later in run.versions:
         is_matrix = len(extent(first)) > 1 and len(later) > ENOUGH_STEPS
         if is_matrix and is_constant(first) and not any(each.number().any() for each in (first, *later)):
-            return Undecided("this weight starts as zeros, and no step that symnet followed moves it", first.site)
-    return None
+            yield Undecided("this weight starts as zeros, and no step that symnet followed moves it", first.site)
 
 
-def _reads_an_average(run: WeightHistory) -> Undecided | None:
+def _reads_an_average(run: WeightHistory) -> Iterator[Undecided]:
     """The forward pass reads `average = 0.9 * average + 0.1 * w`, and the update changes `w`."""
-    step, versions = run.steps[-1], {version for each in run.versions for version in each}
+    step, versions = run.steps[-1], run.weight_of.keys()
     mixtures = set(versions)
     for value in run.trace.values[: step.news[0].serial]:
         parts = [part for part, _ in linear_parts(value) if part in step.earlier] if value in step.earlier else []
@@ -191,17 +186,15 @@ def _reads_an_average(run: WeightHistory) -> Undecided | None:
     blends = mixtures - versions
     for value in in_order(blends & step.forward):
         if any(arg in blends and arg not in step.region.reads for arg in value.args):
-            return Undecided("the forward pass reads a blend of a weight's versions, and not the weight", value.site)
-    return None
+            yield Undecided("the forward pass reads a blend of a weight's versions, and not the weight", value.site)
 
 
-def _moves_twice(run: WeightHistory) -> Undecided | None:
+def _moves_twice(run: WeightHistory) -> Iterator[Undecided]:
     """The line that updates a weight has run once more, with a change that this weight had no part in."""
     for old, new in (pair for step in run.steps for pair in zip(step.olds, step.news) if extent(pair[0])):
         lines = [each.site for each in _additions(old, new)]
         if twice := next((line for line in lines if lines.count(line) > 1), None):
-            return Undecided("in some steps, this update applies a gradient that is stale", twice)
-    return None
+            yield Undecided("in some steps, this update applies a gradient that is stale", twice)
 
 
 def _additions(old: Value, new: Value) -> list[Value]:
@@ -214,7 +207,7 @@ def _additions(old: Value, new: Value) -> list[Value]:
     return found
 
 
-def _is_made_once_for_two(run: WeightHistory) -> Undecided | None:
+def _is_made_once_for_two(run: WeightHistory) -> Iterator[Undecided]:
     """`b1 = b2 = np.zeros(2)`, and both are changed in place. Weights that are tied on purpose are tied later."""
     step = run.steps[0]
     for old, new in zip(step.olds, step.news):
@@ -222,15 +215,14 @@ def _is_made_once_for_two(run: WeightHistory) -> Undecided | None:
             lines = (each for each in run.trace.bindings if each.value is old)
             names = list(dict.fromkeys(each.name for each in lines if each.site and each.site[:2] == old.site[:2]))
             if len(names) > 1 and is_constant(old):
-                return Undecided(f"{quoted(names[:2])} are one array, which is updated for both", old.site)
-    return None
+                yield Undecided(f"{quoted(names[:2])} are one array, which is updated for both", old.site)
 
 
-def _stalls(run: WeightHistory) -> Undecided | None:
+def _stalls(run: WeightHistory) -> Iterator[Undecided]:
     """The update is indented under a test, such as a clip's, that fails from some step on."""
     first, last = run.steps[0], run.steps[-1]
     spans = [(step, step.olds, _during(step)) for step in run.steps[1:]]
-    spans.append((last, last.news, run.trace.values[max(new.serial for new in last.news) :]))
+    spans.append((last, last.news, run.trace.values[last.end :]))
     for step, weights, among in (span for span in spans if len(span[2]) > 2 * len(spans[0][2])):
         if dropped := _dropped_again(step, weights, among):
             before, again = (
@@ -238,11 +230,44 @@ def _stalls(run: WeightHistory) -> Undecided | None:
             )
             is_repeated = sum(np.array_equal(each, dropped.number()) for each in again) > 2
             if is_repeated and before and abs(dropped.number()).max() > _CONVERGED * abs(before[-1]).max():
-                return Undecided("later passes compute this gradient again and again, with no update", dropped.site)
-    return None
+                yield Undecided("later passes compute this gradient again and again, with no update", dropped.site)
 
 
-_SIGNS: list[Callable[[WeightHistory], Undecided | None]] = [
+class NeverMoves(Undecided):
+    """Every move is zero, whatever the data and the weights are. That is a fault under any loss."""
+
+
+def never_moves(run: WeightHistory, names: Sequence[str]) -> NeverMoves | None:
+    products: list[Value] = []
+    for step in run.steps:
+        zeros = _zeros(step)
+        for old, new in zip(step.olds, step.news):
+            if not (new.function in SUMS and new.args[0] is old and new.args[1] in zeros):
+                return None
+        products += filter(is_product, in_order(zeros))
+    reason = f"every update of {quoted(names)} is zero, whatever the data are, because this product is"
+    return NeverMoves(reason, products[0].site) if products else None
+
+
+def _zeros(step: Step) -> set[Value]:
+    """The values that are multiples of a zero which the program spells out."""
+    found = set()
+    for value in walk(step.news, step.region.versions):
+        if value in step.region.versions:
+            continue
+        if is_constant(value):
+            is_zero = not value.number().any()
+        elif value.function is f.DIVIDE:
+            is_zero = value.args[0] in found
+        else:
+            is_multiple = is_product(value) or is_view(value) or value.function is f.NEGATE
+            is_zero = is_multiple and any(arg in found for arg in value.args)
+        if is_zero:
+            found.add(value)
+    return found
+
+
+_SIGNS = [
     _is_never_read,
     _trains_in_one_pass,
     _updates_after_its_loop,
@@ -258,7 +283,6 @@ _SIGNS: list[Callable[[WeightHistory], Undecided | None]] = [
     _stalls,
     has_signs_for_bits,
     has_bits_for_signs,
-    overwrites_its_targets,
     adds_to_old_outputs,
     keeps_old_entries,
     shuffles_apart,

@@ -1,7 +1,7 @@
 """Signs that a step, though no multiple of its loss's gradient, is some other right rule. Each gives `unknown`."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -13,24 +13,28 @@ from symnet.kernel.trace.record import Value
 from symnet.steps.doubts.reshaped_gradients import reshapes_its_gradient
 from symnet.steps.finding.history import Step, WeightHistory
 from symnet.steps.finding.outputs import ACTIVATIONS
-from symnet.steps.finding.tails import find_tails
 from symnet.steps.flow import downstream, extent, in_order, labels_in, rearranged, signature
 from symnet.steps.lifting.later_steps import has_zero_rate
+from symnet.steps.lifting.reading import LiftedStep
+from symnet.steps.loss.as_run import descends_as_run
+from symnet.steps.loss.candidates import Candidate
 from symnet.steps.loss.cases import Case
+from symnet.steps.loss.objectives import Objective
+from symnet.steps.loss.other_losses import ASK, descends_another_loss, is_delta_rule
 from symnet.steps.updates import CLIPS, SUMS, Where, is_view, viewed
 
 _FEW_STEPS = 4
+_FEW_ENTRIES = 10
 
 
 def excuse_for(run: WeightHistory, case: Case) -> Undecided | None:
-    return next((doubt for sign in _SIGNS if (doubt := sign(run, case.candidate.reading.step, case))), None)
+    return next((doubt for sign in _SIGNS for doubt in sign(run, case.candidate.reading.step, case)), None)
 
 
-def _is_paused(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+def _is_paused(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
     is_zero = any(each.factor == 0 for each in case.judgement.outcomes)
     if is_zero and has_zero_rate(step) and (not all(map(has_zero_rate, run.steps)) or _has_moved(step.news[0])):
-        return Undecided("at a rate of 0, this step differs from all others and hides its gradient", step.news[0].site)
-    return None
+        yield Undecided("at a rate of 0, this step differs from all others and hides its gradient", step.news[0].site)
 
 
 def _has_moved(update: Value) -> bool:
@@ -41,72 +45,67 @@ def _has_moved(update: Value) -> bool:
     return any(not np.array_equal(each.number(), each.args[0].number()) for each in earlier)
 
 
-def _decays_for_its_penalty(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+def _decays_for_its_penalty(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
     """AdamW's decay is not the gradient of an L2 term, but a program may print that term for it."""
     objective = case.candidate.objective
     if objective and objective.has_penalty and case.fit.instead and case.candidate.reading.optimiser.decays_apart:
         reason = f"the optimiser is fed the gradient of {case.fit.instead}, and decays the weights for this penalty"
-        return Undecided(f"{reason}; if that is meant, say so: `--loss {case.fit.instead}`", objective.value.site)
-    return None
+        yield Undecided(f"{reason}; if that is meant, say so: `--loss {case.fit.instead}`", objective.value.site)
 
 
-def _has_memory(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+def _has_memory(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
     """An array like a weight that comes from earlier errors may be an optimiser's state that was not recognised."""
     reading, shapes = case.candidate.reading, {old.dimensions for old in step.olds}
     if reading.optimiser.uncleared or not step.previous:
-        return None
+        return
     for name, value in reading.data.items():
         if value.dimensions in shapes and value in step.fed_back and value not in step.forward:
-            return Undecided(f"the step reads `{name}` from earlier steps in a way symnet cannot follow", value.site)
-    return None
+            yield Undecided(f"the step reads `{name}` from earlier steps in a way symnet cannot follow", value.site)
 
 
-def _shares_its_storage(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+def _shares_its_storage(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
     """A weight is a part of an array that is another weight, or an input. The graph would keep the two apart."""
     firsts = [versions[0] for versions in run.versions]
     wholes = {viewed(first) for first in firsts if is_view(first) and not _is_copy(first)}
     others = walk([*step.region.inputs, *wholes.intersection(firsts)], step.earlier) if wholes else []
     if shared := next((value for value in others if value in wholes), None):
-        return Undecided("a weight is a view of an array that the step also reads in another way", shared.site)
-    return None
+        yield Undecided("a weight is a view of an array that the step also reads in another way", shared.site)
 
 
 def _is_copy(value: Value) -> bool:
     return isinstance(value.op, Reshape) and value.dimensions == value.args[0].dimensions and not value.args[0].args
 
 
-def is_cut_by_guess(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+def is_cut_by_guess(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
     """Where steps update different weights, their updates alone do not show which forward pass each belongs to."""
-    ours = {version for versions in run.versions for version in versions}
+    ours = run.weight_of.keys()
     reading = case.candidate.reading
     sums = [each for each in reading.data.values() if each.function in SUMS and each.name and not each.shape]
     reads_updates = not reading.optimiser.uncleared and any(each.name == each.args[0].name for each in sums)
     # As in a dict with a number for each word, of which an example has some.
     if not any(old.shape for old in step.olds) and (run.other_steps or reads_updates):
         reason = "each step updates other weights, and symnet cannot tell where one ends and the next begins"
-        return Undecided(reason, step.news[0].site)
+        yield Undecided(reason, step.news[0].site)
     following = (each for each in (*run.steps, *run.other_steps) if each.number == step.number + 1)
     read = walk((value for each in following for value in each.region.inputs), {*step.errors, *ours, *step.others})
     is_error_shared = not set(step.errors).isdisjoint(read) and not reading.optimiser.resting
     if is_error_shared and (partly := next((new for new in step.news if isinstance(new.op, Concatenate)), None)):
-        return Undecided("this update is made row by row, and each row reads the weight as it is by then", partly.site)
+        yield Undecided("this update is made row by row, and each row reads the weight as it is by then", partly.site)
     errors = [error for each in run.other_steps if each.number < step.number for error in each.errors]
     values = (each for each in run.trace.values[: step.news[-1].serial] if each not in step.others and each not in ours)
     summed = downstream(errors, values) - step.forward if errors else set()
     if value := next(filter(summed.__contains__, reading.data.values()), None):
-        return Undecided("this step applies what was summed in steps that updated other weights", value.site)
-    return None
+        yield Undecided("this step applies what was summed in steps that updated other weights", value.site)
 
 
-def _holds_a_training(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+def _holds_a_training(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
     """`prediction += X @ w`, after each `w` has been fitted to the residual, as in boosting."""
     inner = Counter(each.site for each in step.region.moving if each in step.others and each.site)
     if site := next((site for site, count in inner.items() if count > 1), None):
-        return Undecided("what looks like one step holds all the steps of this training", site)
-    return None
+        yield Undecided("what looks like one step holds all the steps of this training", site)
 
 
-def _keeps_its_history(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+def _keeps_its_history(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
     """`W[k + 1] = W[k] - rate * g`, where each step reads the row that the last one wrote."""
 
     def written(each: Step, i: int) -> list[Value]:
@@ -118,48 +117,48 @@ def _keeps_its_history(run: WeightHistory, step: Step, case: Case) -> Undecided 
         rows = [(written(before, i), written(after, i)) for before, after in pairs]
         is_handed_on = all(len(a) == len(b) == 1 and _are_close(a[0], b[0].args[0]) for a, b in rows)
         if rows and is_handed_on and len({each.news[i].args[0].dimensions for pair in pairs for each in pair}) > 1:
-            return Undecided("each step writes this weight to another row, which symnet cannot follow", new.site)
-    return None
+            yield Undecided("each step writes this weight to another row, which symnet cannot follow", new.site)
 
 
-def _loss_has_other_weights(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+def _loss_has_other_weights(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
     """`r -= X @ move` keeps a residual up to date. That looks like the weight, and `w` like something else."""
     if (objective := case.candidate.objective) and not step.meetings:
         sums = (each for each in objective.part.moving if each.function in SUMS and each.shape and each.name)
         if moved := next((v for v in sums if v.name == v.args[0].name and v.args[0] not in step.earlier), None):
-            return Undecided("the loss reads this, which training changes in a way symnet cannot follow", moved.site)
-    return None
+            yield Undecided("the loss reads this, which training changes in a way symnet cannot follow", moved.site)
 
 
-def _has_stray_state(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+def _has_stray_state(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
     """A step from rest hides its optimiser. The next may divide by a sum of squares that is not the weight's own."""
     if step.previous or not (following := run.after(step)):
-        return None
-    part, tails = following.region, set().union(*find_tails(following, following.news))
+        return
+    part, tails = following.region, set().union(*following.tails)
     states = [value for value in part.inputs if extent(value) and value in following.fed_back]
     sums = (value for value in part.moving if value.function is f.ADD and not set(states).isdisjoint(value.args))
     strays = downstream((value for value in sums if value not in tails and value not in following.forward), part.moving)
     if root := next((each for each in in_order(strays) if each.function is f.POWER and _is_root(each)), None):
-        return Undecided("this is the root of an optimiser's state, which several updates read", root.site)
-    return None
+        yield Undecided("this is the root of an optimiser's state, which several updates read", root.site)
 
 
 def _is_root(power: Value) -> bool:
     return bool(extent(power)) and bool(np.all(abs(power.args[1].number()) == 0.5))
 
 
-def _takes_turns(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
-    """`w -= rate * X.T @ error`, and then the error afresh for `b`."""
-    moved, targets = downstream(step.news, step.region.moving), {each.target for each in step.meetings}
-    for value in step.region.moving:
-        is_error = value.function in SUMS and not targets.isdisjoint(value.args)
-        if value in moved and (value.function in ACTIVATIONS or is_error):
-            reason = "the step runs a forward pass between its updates, as when networks or layers are trained in turns"
-            return Undecided(reason, value.site)
-    return None
+def _passes_twice(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
+    """A GAN takes its error afresh between its updates, and adversarial training after a move of its inputs."""
+    moving, targets = step.region.moving, {each.target for each in step.meetings}
+    errors = [each for each in moving if each.function in SUMS and not targets.isdisjoint(each.args)]
+    moved, fed = downstream(step.news, moving), downstream(errors[:1], moving)
+    if again := next(
+        (each for each in moving if each in moved and (each.function in ACTIVATIONS or each in errors)), None
+    ):
+        reason = "the step runs a forward pass between its updates, as when networks or layers are trained in turns"
+        yield Undecided(reason, again.site)
+    if second := next((error for error in errors[1:] if error in fed and error.op == errors[0].op), None):
+        yield Undecided("the step takes a second error, at a point that its first gradient has chosen", second.site)
 
 
-def _takes_entries_in_turns(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+def _takes_entries_in_turns(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
     """`w[j] -= rate * g[j]`, for another j in each step."""
 
     def kept(each: Step, i: int) -> list[object]:
@@ -171,8 +170,7 @@ def _takes_entries_in_turns(run: WeightHistory, step: Step, case: Case) -> Undec
         if not _reads_every_entry(run, step, step.olds[i]):
             continue
         if (ours := kept(step, i)) and any(kept(other, i) not in (ours, []) for other in run.steps):
-            return Undecided("each step moves other entries of this weight, as coordinate descent does", new.site)
-    return None
+            yield Undecided("each step moves other entries of this weight, as coordinate descent does", new.site)
 
 
 def _reads_every_entry(run: WeightHistory, step: Step, old: Value) -> bool:
@@ -182,36 +180,17 @@ def _reads_every_entry(run: WeightHistory, step: Step, old: Value) -> bool:
     return sum(each.number().size for each in read) >= old.number().size
 
 
-def _is_proximal(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
-    """`w = np.sign(w) * np.maximum(np.abs(w) - rate * lam, 0)`, after the step."""
+def _does_more_than_add(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
+    """`w = np.sign(w) * np.maximum(np.abs(w) - rate * lam, 0)`, `w = w.round(2)` or `w *= np.exp(-rate * g)`."""
+    reads = step.region.reads
     for new in case.candidate.reading.optimiser.news:
-        after = walk([new], Where(lambda value: value.function in SUMS or value not in step.region.reads))
-        kinks = [value for value in after if value.function in (*CLIPS, f.WHERE) and value in step.region.reads]
-        if kinks and not step.forward.intersection(after):
-            return Undecided("after its step, this weight is shrunk in a way that is no projection", new.site)
-    return None
+        after = walk([new], Where(lambda value: value.function in SUMS or value not in reads or value in step.olds))
+        is_bent = any(value.function in (*CLIPS, f.WHERE, f.FLOOR, f.EXP) and value in reads for value in after)
+        if is_bent and step.forward.isdisjoint(value for value in after if value not in step.olds and value in reads):
+            yield Undecided("this weight is shrunk, rounded or multiplied in a way that is no projection", new.site)
 
 
-def _rounds_its_weights(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
-    """`w = w.round(2)`, after the step."""
-    later = [value for value in step.region.moving if value not in step.forward]
-    moved = downstream((value for value in later if value.function in SUMS and value.args[0] in step.olds), later)
-    if rounded := next((value for value in later if value in moved and value.function is f.FLOOR), None):
-        return Undecided("after its step, this weight is rounded, which is no descent", rounded.site)
-    return None
-
-
-def _looks_twice(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
-    """Adversarial training moves the inputs along a first gradient, and sharpness-aware training the weights."""
-    targets = {each.target for each in step.meetings}
-    errors = [each for each in step.region.moving if each.function in SUMS and not targets.isdisjoint(each.args)]
-    fed = downstream(errors[:1], step.region.moving)
-    if second := next((error for error in errors[1:] if error in fed and error.op == errors[0].op), None):
-        return Undecided("the step takes a second error, at a point that its first gradient has chosen", second.site)
-    return None
-
-
-def _picks_examples(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+def _picks_examples(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
     """`error = X @ w - y` for all rows, and then `error[i]` for another i in each step."""
 
     def picked(each: Step) -> list[object]:
@@ -225,43 +204,52 @@ def _picks_examples(run: WeightHistory, step: Step, case: Case) -> Undecided | N
     ours, objective = picked(step), case.candidate.objective
     if ours and any(picked(other) not in (ours, []) for other in run.steps):
         reason = "each step picks other entries of this error, as stochastic descent may"
-        return Undecided(reason, step.meetings[0].error.site)
+        yield Undecided(reason, step.meetings[0].error.site)
     if ours and objective and objective.is_partial and not any(signature(each) in ours for each in objective.fit):
         reason = "the step and the loss take different entries of this error, as if for training and validation"
-        return Undecided(reason, step.meetings[0].error.site)
-    return None
+        yield Undecided(reason, step.meetings[0].error.site)
 
 
-def _moves_otherwise(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
-    """`w *= np.exp(-rate * g)`, and `w = slow + 0.5 * (w - slow)` for an earlier version `slow`."""
-    backward = downstream(step.errors, step.region.moving)
-    for versions, new in zip(run.versions, step.news):
-        is_end = Where(lambda value: value not in backward or value.dimensions != new.dimensions)  # noqa: B023
-        tail = walk([new], is_end)
-        is_multiplied = new.function not in SUMS and any(each.function is f.EXP and each in backward for each in tail)
-        sums = (each for each in tail if each.function in SUMS and each in backward)
-        earlier = set(versions[: step.number]).difference(step.olds)
-        if is_multiplied or any(not earlier.isdisjoint(each.args) for each in sums):
-            return Undecided("this weight is not moved by adding a change to it, as in any known optimiser", new.site)
-    return None
-
-
-def _undoes_a_step(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+def _undoes_a_step(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
     """`if loss > last: w += rate * g`, after `w -= rate * g`."""
     if all(map(_are_close, step.olds, step.news)):  # The two were read as one step, which is zero.
         is_back = all(each.factor == 0 for each in case.judgement.outcomes)
     else:
         is_back = step.previous is not None and all(map(_are_close, step.previous.olds, step.news))
     if is_back and not all(all(map(_are_close, each.olds, each.news)) for each in run.steps):
-        return Undecided("this takes the step before back, as a search for the rate does", step.news[0].site)
-    return None
+        yield Undecided("this takes the step before back, as a search for the rate does", step.news[0].site)
 
 
 def _are_close(a: Value, b: Value) -> bool:
     return a.dimensions == b.dimensions and np.allclose(a.number(), b.number(), rtol=1e-9, atol=1e-12)
 
 
-_SIGNS: list[Callable[[WeightHistory, Step, Case], Undecided | None]] = [
+def second_look(candidate: Candidate, objectives: Sequence[Objective]) -> Undecided | None:
+    reading, binding = candidate.reading, [each for each in objectives if each.is_binding]
+    if candidate.fits or any(move.dimensions != old.dimensions for _, old, move in reading.admitted.proposal.weights):
+        return None
+    if _has_equal_draws(reading):
+        return None
+    for objective in binding:
+        if descends_as_run(reading, objective):
+            agree = "the numbers agree that the step descends this loss on the program's own data, but not on all data"
+            return Undecided(f"{agree}, and symnet cannot tell which fact the rule needs", objective.value.site)
+    may_be_other_loss = not binding and candidate.misfits[1] and not is_delta_rule(reading)
+    if may_be_other_loss and not reading.optimiser.uncleared and descends_another_loss(candidate):
+        reason = "the step fits no standard loss, but the numbers agree that it is the gradient of some loss"
+        return Undecided(f"{reason}: {ASK}", reading.step.news[0].site)
+    return None
+
+
+def _has_equal_draws(reading: LiftedStep) -> bool:
+    """Two small masks may be equal by chance, and then this step's numbers cannot tell one from the other."""
+    origins = reading.step.news[0].trace.origins
+    draws = [value.number() for value in reading.data.values() if origins.get(value) == "random"]
+    small = [(each.shape, each.tobytes()) for each in draws if each.size <= _FEW_ENTRIES]
+    return len(set(small)) < len(small)
+
+
+_SIGNS = [
     _is_paused,
     _decays_for_its_penalty,
     _undoes_a_step,
@@ -272,12 +260,9 @@ _SIGNS: list[Callable[[WeightHistory, Step, Case], Undecided | None]] = [
     _keeps_its_history,
     _loss_has_other_weights,
     _has_stray_state,
-    _takes_turns,
+    _passes_twice,
     _takes_entries_in_turns,
-    _is_proximal,
-    _rounds_its_weights,
-    _looks_twice,
+    _does_more_than_add,
     _picks_examples,
-    _moves_otherwise,
     reshapes_its_gradient,
 ]

@@ -1,50 +1,55 @@
 """Signs that a training pairs its inputs with the wrong targets. Each step may still descend its own loss."""
 
+import math
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import product
 
 import numpy as np
 
 from symnet.errors import Undecided
-from symnet.kernel.graph.operations import Einsum, Foreign, Leaf, Slice
+from symnet.kernel.graph.operations import Foreign, Leaf, Slice
 from symnet.kernel.graph.sizes import measure
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.graph.values import Array
 from symnet.kernel.trace.record import Value
 from symnet.steps.finding.history import Step, WeightHistory, first_inputs, tables_of
+from symnet.steps.finding.outputs import OutputAndTarget, forward_pass
 from symnet.steps.flow import (
+    Region,
     as_floats,
     depends_on,
     downstream,
     extent,
-    filler,
+    gathered,
     labels_in,
     rearranged,
+    replay,
 )
-from symnet.steps.loss.same_examples import is_paired_anew
+from symnet.steps.loss.objectives import Objective
+from symnet.steps.loss.same_examples import is_attached, is_paired_anew
 from symnet.steps.updates import Where, is_product, viewed
 
 _FEW, _MOST_COMPARED = 3, 1_000_000  # Examples, and entries.
+_MOST_OUTPUTS, _MOST_STEPS = 2000, 6
 
 
-def shuffles_apart(run: WeightHistory) -> Undecided | None:
+def shuffles_apart(run: WeightHistory) -> Iterator[Undecided]:
     """`X[order[i : i + 8]]` beside `Y[i : i + 8]`; `shuffle(X)` alone; or `shuffle(X)` and then `shuffle(Y)`."""
     step = run.steps[-1]
     sides = first_inputs(step.region), [each.target for each in step.meetings]
     if not all(sides) or any(value in step.earlier for side in sides for value in side):
-        return None
+        return
     rows_of = cache(lambda table: _checksums(table.number()))
     for ours, theirs in (sides, sides[::-1]):
         rows = {size for each in walk(theirs, step.region.versions) for size in each.dimensions}
         shuffles, others = [each for each in _shuffles(ours) if _length(each) in rows], _shuffles(theirs)
         if shuffles and not others:
-            return Undecided("this shuffles the inputs or the targets, and not the other", shuffles[-1].site)
+            yield Undecided("this shuffles the inputs or the targets, and not the other", shuffles[-1].site)
         for each in shuffles:
             if each not in others and not any(_are_alike(each, other, rows_of) for other in others):
-                return Undecided("this puts the targets in another order than the inputs", each.site)
-    return None
+                yield Undecided("this puts the targets in another order than the inputs", each.site)
 
 
 def _shuffles(values: Iterable[Value]) -> list[Value]:
@@ -53,12 +58,8 @@ def _shuffles(values: Iterable[Value]) -> list[Value]:
     for value in walk(values):
         if isinstance(value.op, Foreign) and value.op.call.endswith(("shuffle", "permutation")):
             found.append(value)
-        elif isinstance(value.op, Einsum) and len(value.args) == 2:
-            for picks, table in (value.args, value.args[::-1]):
-                # `np.eye(k)[labels]` shuffles nothing.
-                is_table = labels_in(rearranged(table)) is None and filler(table) is None
-                if is_table and (labels := labels_in(picks)) and _draws(labels[0]):
-                    found.append(picks)
+        elif (rows := gathered(value)) and _draws(rows[1]):
+            found.append(rows[1])
     return found
 
 
@@ -94,11 +95,11 @@ def _checksums(table: Array) -> list[int]:
     return [zlib.crc32(np.asarray(row, float).tobytes()) for row in table]
 
 
-def shuffles_a_list_apart(run: WeightHistory) -> Undecided | None:
+def shuffles_a_list_apart(run: WeightHistory) -> Iterator[Undecided]:
     """`random.shuffle(xs)`, where `ys` was made before, and is not put in the same order."""
     step = run.steps[-1]
     if not run.trace.shuffles or not step.meetings:
-        return None
+        return
     data = [each for each in step.region.inputs if each in step.forward], [each.target for each in step.meetings]
     sides = [set(walk(side, step.earlier)) for side in data]
     sources = [{each for each in side if isinstance(each.op, Leaf)} for side in sides]
@@ -107,11 +108,10 @@ def shuffles_a_list_apart(run: WeightHistory) -> Undecided | None:
         for shuffle in (each for each in read[ours] if all(each.order != other.order for other in read[theirs])):
             is_older = all(each.serial < shuffle.time for each in sources[theirs])
             if sources[theirs] and is_older and all(map(sides[theirs].isdisjoint, shuffle.items)):
-                return Undecided("this shuffles the inputs or the targets, and not the other with them", shuffle.site)
-    return None
+                yield Undecided("this shuffles the inputs or the targets, and not the other with them", shuffle.site)
 
 
-def pairs_anew(run: WeightHistory) -> Undecided | None:
+def pairs_anew(run: WeightHistory) -> Iterator[Undecided]:
     """Two steps have the same inputs and the same targets, each in some order, but not the same pairs.
 
     Once pairs have been repeated, others may be another class's, against the rest.
@@ -126,17 +126,17 @@ def pairs_anew(run: WeightHistory) -> Undecided | None:
         xs, ts = (_checksums(np.moveaxis(each.number(), each.dimensions.index(count), 0)) for each in (*inputs, target))
         pairs = sorted(zip(xs, ts))
         if len(set(xs)) == count > _FEW and (first := seen.setdefault((*sorted(xs), *sorted(ts)), pairs)) is not pairs:
-            reason = "this step pairs an earlier step's inputs and targets in another way"
-            return None if first == pairs else Undecided(reason, inputs[0].site)
-    return None
+            if first != pairs:
+                yield Undecided("this step pairs an earlier step's inputs and targets in another way", inputs[0].site)
+            return
 
 
-def picks_apart(run: WeightHistory) -> Undecided | None:
+def picks_apart(run: WeightHistory) -> Iterator[Undecided]:
     """`X[i]` beside `Y[j]`. The two may be a fixed number of rows apart, as in a forecast, but not now one, now two."""
     steps = [step for step in run.steps if step.has_one_output and first_inputs(step.region)]
     picks = [(_picks(first_inputs(step.region)), _picks([step.meetings[0].target])) for step in steps]
     if len(picks) < 2:
-        return None
+        return
     settled = (picks[0][0].keys() | picks[0][1].keys()) & (picks[-1][0].keys() | picks[-1][1].keys())
     common: set[int | None] | None = None
     for step, (of_inputs, of_targets) in zip(steps, picks):
@@ -146,11 +146,10 @@ def picks_apart(run: WeightHistory) -> Undecided | None:
             if count == other_count and not {a, b} <= settled
         }
         if not lags:
-            return None
+            return
         if not (common := (lags if common is None else common & lags) - {None}):
             reason = "this step takes its targets from other rows than its inputs"
-            return Undecided(reason, step.meetings[0].error.site)
-    return None
+            yield Undecided(reason, step.meetings[0].error.site)
 
 
 def _picks(values: Iterable[Value]) -> dict[Value, tuple[int, Array]]:
@@ -160,10 +159,8 @@ def _picks(values: Iterable[Value]) -> dict[Value, tuple[int, Array]]:
         if isinstance(value.op, Slice):
             start, axis = measure(value.op.start, value.trace.sizes), value.op.axis
             found[value] = value.args[0].dimensions[axis], start + np.arange(value.dimensions[axis])
-        elif isinstance(value.op, Einsum) and len(value.args) == 2:
-            for picks, table in (value.args, value.args[::-1]):
-                if (labels := labels_in(picks)) and labels_in(rearranged(table)) is None and filler(table) is None:
-                    found[value] = labels[1].dimensions[0], labels[0].number().ravel()
+        elif (rows := gathered(value)) and (labels := labels_in(rows[1])):
+            found[value] = labels[1].dimensions[0], labels[0].number().ravel()
     return {value: (count, rows) for value, (count, rows) in found.items() if 0 < len(rows) < count}
 
 
@@ -173,15 +170,14 @@ def _lag(ours: Array, theirs: Array) -> int | None:
     return int(lags[0]) if (lags == lags[0]).all() else None
 
 
-def swaps_a_side(run: WeightHistory) -> Undecided | None:
+def swaps_a_side(run: WeightHistory) -> Iterator[Undecided]:
     """`net.forward(X_val)` overwrites the activations, and the next backward pass takes them with `Y`."""
     first, *later = run.steps
     if not first.has_one_output or not first_inputs(first.region):
-        return None
+        return
     for step in (each for each in later if each.has_one_output and first_inputs(each.region)):
         if reason := _swapped(first, step):
-            return Undecided(f"this step pairs the first step's {reason}", step.meetings[0].error.site)
-    return None
+            yield Undecided(f"this step pairs the first step's {reason}", step.meetings[0].error.site)
 
 
 def _swapped(first: Step, step: Step) -> str | None:
@@ -193,8 +189,6 @@ def _swapped(first: Step, step: Step) -> str | None:
         return "targets with inputs that each step has changed further"
     if x is new_x and t not in step.earlier and new_t in step.earlier:
         return "inputs with targets that come from the network's own outputs"
-    if x is new_x and extent(t) and new_t not in step.earlier and _is_other_cut(t, new_t):
-        return "inputs with other targets"
     return None
 
 
@@ -218,16 +212,12 @@ def _is_changed_again(batch: Value, later: Value) -> bool:
     return False
 
 
-def _is_other_cut(a: Value, b: Value) -> bool:
-    return viewed(a) is viewed(b) and not np.array_equal(a.number(), b.number(), equal_nan=True)
-
-
-def overwrites_its_forward_pass(run: WeightHistory) -> Undecided | None:
+def overwrites_its_forward_pass(run: WeightHistory) -> Iterator[Undecided]:
     """`net.forward(X)`, `net.forward(X_val)`, `net.backward(Y)`: the first pass meets no targets of its own."""
     if len(run.steps) < 2 or not (dropped := _dropped_pass(run.steps[0])) or not _dropped_pass(run.steps[1]):
-        return None
+        return
     reason = "each step runs this layer on two sets of inputs, and pairs its targets with the second; is that meant?"
-    return Undecided(reason, dropped.site)
+    yield Undecided(reason, dropped.site)
 
 
 def _dropped_pass(step: Step) -> Value | None:
@@ -237,12 +227,12 @@ def _dropped_pass(step: Step) -> Value | None:
         return None
     ours = next(layer for layer in step.region.layers if inputs[0] in layer.args)
     values, position = ours.trace.values, ours.args.index(inputs[0])
-    for theirs in values[max(old.serial for old in step.olds) : ours.serial]:
+    for theirs in values[step.start : ours.serial]:
         is_twin = theirs.site == ours.site and theirs.op == ours.op and _may_share_targets(theirs, ours, step)
         if not is_twin or theirs in step.region.reads or step.region.weights_in(theirs) != step.region.weights_in(ours):
             continue
         if not np.array_equal(theirs.args[position].number(), inputs[0].number()):
-            results = downstream([theirs], values[theirs.serial : max(new.serial for new in step.news)])
+            results = downstream([theirs], values[theirs.serial : step.end])
             met = tables_of(
                 (arg for value in results - {theirs} for arg in value.args if arg not in step.earlier), step
             )
@@ -256,3 +246,60 @@ def _may_share_targets(earlier: Value, layer: Value, step: Step) -> bool:
     targets = as_floats(step.meetings[0].target)
     is_broadcast = targets.ndim == 2 and len(targets) > 1 and (targets == targets[:1]).all()
     return earlier.dimensions == layer.dimensions or bool(is_broadcast) and extent(earlier) == extent(layer)[1:]
+
+
+def other_examples(objective: Objective, step: Step, run: WeightHistory) -> Undecided | None:
+    """At the same random weights, the loss's outputs equal the step's only if their inputs do, however they are stored.
+
+    A loss on held-out examples shares neither outputs nor targets with a step, and is no sign.
+    """
+    sides = objective.meetings, step.meetings
+    if not all(0 < sum(math.prod(each.output.dimensions) for each in side) <= _MOST_OUTPUTS for side in sides):
+        return None
+    if not objective.standard or any(is_attached(objective, run, each) for each in run.steps):
+        return None
+    rng = np.random.default_rng(0)
+    weights = [as_floats(old) + rng.uniform(-0.5, 0.5, old.dimensions) for old in step.olds]
+    outputs, targets = _pairs(objective.meetings, objective.part, weights)
+    for each in (each for each in run.steps[:_MOST_STEPS] if each.meetings):
+        our_outputs, our_targets = _pairs(each.meetings, each.region, weights)
+        same_output, same_target = _equal(our_outputs, outputs), _equal(our_targets, targets)
+        if (same_output & same_target).any(axis=1).all():
+            continue
+        if same_output.any(axis=1).all() and _are_telling(our_outputs):
+            return Undecided("the loss pairs the step's inputs with other targets", objective.value.site)
+        if objective.standard != "squared-error" or not _are_telling(our_targets) or not _is_plain(each, objective):
+            continue
+        is_whole = len(our_targets) == 1 or same_target.any(axis=0).all()  # A batch may have statistics of its own.
+        if same_target.any(axis=1).all() and is_whole:
+            return Undecided("the loss has other outputs for the step's targets", objective.value.site)
+    return None
+
+
+def _pairs(meetings: Sequence[OutputAndTarget], part: Region, weights: Sequence[Array]) -> tuple[Array, Array]:
+    given = {version: np.resize(weights[i], version.dimensions) for version, i in part.versions.items()}
+    outputs = replay([each.output for each in meetings], given, part.reads)
+    return _joined(outputs), _joined(np.resize(as_floats(m.target), y.shape) for m, y in zip(meetings, outputs))
+
+
+def _joined(arrays: Iterable[Array]) -> Array:
+    return np.concatenate([np.ravel(each) for each in arrays])
+
+
+def _equal(ours: Array, theirs: Array) -> Array:
+    return np.isclose(ours[:, None], theirs, rtol=1e-9, atol=0)
+
+
+def _are_telling(numbers: Array) -> bool:
+    """Labels, and the outputs of dead or saturated units, are equal by chance."""
+    return not np.allclose(numbers, numbers.round(), rtol=0, atol=1e-6)
+
+
+def _is_plain(step: Step, objective: Objective) -> bool:
+    """Whether neither forward pass reads noise, a state, or the weights of another training."""
+    passes = step.forward | forward_pass(list(objective.meetings), objective.part)
+    inputs: list[Value] = [each for each in (*step.region.inputs, *objective.part.inputs) if each in passes]
+    origins = step.olds[0].trace.origins
+    has_noise = any(origins.get(each) == "random" and each.serial > step.training_start for each in walk(inputs))
+    is_first = step.previous is None  # Its noise may have been drawn before the training began.
+    return not (has_noise or is_first or step.others) and step.earlier.isdisjoint(inputs)

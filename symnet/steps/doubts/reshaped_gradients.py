@@ -5,6 +5,8 @@ w -= rate * np.tanh(g)
 w -= rate * (g - g.mean(0))
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from symnet.errors import Undecided
@@ -23,16 +25,16 @@ _SINGLE_PRECISION = 1e-4
 _TRIALS = 12
 
 
-def reshapes_its_gradient(run: WeightHistory, step: Step, case: Case) -> Undecided | None:
+def reshapes_its_gradient(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
     reading = case.candidate.reading
     if reading.optimiser.uncleared or step.handed:
-        return None
+        return
     outcomes = zip(case.judgement.outcomes, step.olds, step.news, case.claims)
     faulty = {new: (old, claim.true) for outcome, old, new, claim in outcomes if outcome.verdict == "refuted"}
     candidates = {new: _reshaped(old, new, step) for new, (old, _) in faulty.items()}
     # Any number is a multiple of a gradient with one entry.
     if not any(map(extent, faulty)) or not all(candidates.values()):
-        return None
+        return
     # At the run's own weights a wrong factor may be 1, as a gain is at first.
     rng = np.random.default_rng(0)
     weights = {old: as_floats(old) * rng.uniform(0.8, 1.2, old.dimensions) for old in step.olds}
@@ -42,9 +44,9 @@ def reshapes_its_gradient(run: WeightHistory, step: Step, case: Case) -> Undecid
         written = zip(candidates[new], replay(candidates[new], weights, step.region.reads))
         factors = {each: proportion(own.ravel(), slopes[true].ravel(), _SINGLE_PRECISION) for each, own in written}
         if not any(factor and _leads_down(each, factor, new, step) for each, factor in factors.items()):
-            return None
+            return
     reason = "the numbers agree that the gradient is right, but what is then done to it is no known optimiser's rule"
-    return Undecided(reason, next(iter(faulty)).site)
+    yield Undecided(reason, next(iter(faulty)).site)
 
 
 def _reshaped(old: Value, new: Value, step: Step) -> list[Value]:

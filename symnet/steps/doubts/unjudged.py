@@ -1,7 +1,7 @@
 """Training that belongs to none of the trainings that were found, and so would pass unjudged beside them."""
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -18,59 +18,61 @@ from symnet.steps.lifting.later_steps import rates_of
 from symnet.steps.updates import SUMS, UpdateChain, is_product
 
 
-def unjudged_training(trainings: Sequence[Sequence[WeightHistory]], chains: Sequence[UpdateChain]) -> Undecided | None:
+def unjudged_training(
+    trainings: Sequence[Sequence[WeightHistory]], chains: Sequence[UpdateChain]
+) -> Iterator[Undecided]:
     """`chains` are all that the trace has."""
     values = trainings[0][0].trace.values
-    versions = {value for histories in trainings for run in histories for each in run.versions for value in each}
-    touched = downstream(versions, values)
-    judged = touched.union(walk(versions))
-    rest = [value for value in values if value not in judged]
-    return (
-        next(filter(None, (_starts_from_an_error(histories[0], chains) for histories in trainings)), None)
-        or _goes_on(versions, values)
-        or _starts_and_is_lost([chain for chain in chains if chain.updates[0] not in judged])
-        or _follows_another(versions, touched, values)
-        or _moves_nothing(rest)
-        or next(filter(None, map(_resets_one_weight, trainings)), None)
-        or _starts_anew_each_epoch([histories[0] for histories in trainings])
-    )
+    versions = {value for histories in trainings for run in histories for value in run.weight_of}
+    touched, applied = downstream(versions, values), set(walk(versions))
+    judged = touched | applied
+    for histories in trainings:
+        yield from _starts_from_an_error(histories[0], chains)
+    yield from _goes_on(versions, values)
+    yield from _starts_and_is_lost([chain for chain in chains if chain.updates[0] not in judged])
+    yield from _follows_another(versions, touched, touched - applied, values)
+    if product := runs_idly([value for value in values if value not in judged]):
+        yield Undecided(
+            "both passes of another network keep running here, but no step adds to its weights", product.site
+        )
+    for histories in trainings:
+        yield from _resets_one_weight(histories)
+    yield from _starts_anew_each_epoch([histories[0] for histories in trainings])
 
 
-def _starts_from_an_error(run: WeightHistory, chains: Sequence[UpdateChain]) -> Undecided | None:
+def _starts_from_an_error(run: WeightHistory, chains: Sequence[UpdateChain]) -> Iterator[Undecided]:
     """After `v = 0.9 * v + g` and `w = -rate * v`, it is `v` that looks like a weight, from the second step on."""
     step, starts = run.steps[0], {chain.olds[0] for chain in chains}
     lines = {each.error.site for each in step.meetings} - {None}
     for first in (versions[0] for versions in run.versions if versions[0] in starts):
         if any(value.site in lines and value not in step.others for value in walk([first], step.others)):
             reason = "the later steps read this in the place of a weight: is one replaced by its change, as by `=-`?"
-            return Undecided(reason, first.site)
-    return None
+            yield Undecided(reason, first.site)
 
 
-def _goes_on(versions: Collection[Value], values: Sequence[Value]) -> Undecided | None:
+def _goes_on(versions: Collection[Value], values: Sequence[Value]) -> Iterator[Undecided]:
     """The line that made a weight's last known version changes it again."""
     for value in values:
         if value.function in SUMS and value not in versions:
             old = value.args[0]
             if old in versions and old.site == value.site and old.function is value.function and value.name:
-                return _lost(value, value)
-    return None
+                yield _lost(value, value)
 
 
-def _starts_and_is_lost(chains: Sequence[UpdateChain]) -> Undecided | None:
+def _starts_and_is_lost(chains: Sequence[UpdateChain]) -> Iterator[Undecided]:
     """With a cached forward pass, only the first update is computed from the weight that it changes."""
     for chain in chains:
         old = chain.olds[0]
         is_trained = chain.looks_trained() or len(chain.updates) > 1 and is_bias(chain)
         if (extent(old) or old.name) and is_trained and not is_forward_pass(chain):
-            return _lost(old, chain.updates[0])
-    return None
+            yield _lost(old, chain.updates[0])
 
 
-def _follows_another(versions: Collection[Value], touched: set[Value], values: Sequence[Value]) -> Undecided | None:
+def _follows_another(
+    versions: Collection[Value], touched: set[Value], unused: set[Value], values: Sequence[Value]
+) -> Iterator[Undecided]:
     """A second network, copied from the first, whose forward pass still reads the first one's weights."""
-    shapes, feeding = {each.dimensions for each in versions if extent(each)}, set(walk(versions))
-    unused = (each for each in values if each in touched and each not in feeding)
+    shapes = {each.dimensions for each in versions if extent(each)}
     products = [each for each in unused if isinstance(each.op, Einsum) and is_product(each)]
     moved = downstream((each for each in products if each.dimensions in shapes), values)
     for value in (each for each in values if each in moved and each.function in SUMS and each.dimensions in shapes):
@@ -78,8 +80,7 @@ def _follows_another(versions: Collection[Value], touched: set[Value], values: S
         is_repeated = old in moved and old.site == value.site and value.name and value.name == old.name
         if is_repeated and _starts_as_a_weight(old, touched):
             reason = f"`{value.name}` is trained here by the gradient of other weights than its own"
-            return Undecided(reason, value.site)
-    return None
+            yield Undecided(reason, value.site)
 
 
 def _starts_as_a_weight(version: Value, touched: set[Value]) -> bool:
@@ -96,26 +97,18 @@ def _lost(weight: Value, update: Value) -> Undecided:
     return Undecided(reason, update.site)
 
 
-def _moves_nothing(values: Sequence[Value]) -> Undecided | None:
-    if product := runs_idly(values):
-        reason = "both passes of another network keep running here, but no step adds to its weights"
-        return Undecided(reason, product.site)
-    return None
-
-
-def _starts_anew_each_epoch(runs: Sequence[WeightHistory]) -> Undecided | None:
+def _starts_anew_each_epoch(runs: Sequence[WeightHistory]) -> Iterator[Undecided]:
     """Weights that are made inside the loop over epochs look like many trainings, each of one pass over the batches."""
     for run, again in itertools.pairwise(runs):
         first, other = run.steps[0], again.steps[0]
-        born, moved = max(old.serial for old in first.olds), first.news[0].serial
+        born, moved = first.start, first.news[0].serial
         loops = [loop for loop in run.trace.loops if born < loop.start <= moved]
         is_repeated = first.news[0].site == other.news[0].site and _setting_of(first) == _setting_of(other)
         if is_repeated and len(loops) <= 1 and _takes_batches(run) and _tables(first) & _tables(other):
-            return Undecided("this weight is made anew for each pass over the data", first.olds[0].site)
-    return None
+            yield Undecided("this weight is made anew for each pass over the data", first.olds[0].site)
 
 
-def _resets_one_weight(runs: Sequence[WeightHistory]) -> Undecided | None:
+def _resets_one_weight(runs: Sequence[WeightHistory]) -> Iterator[Undecided]:
     """`b = np.zeros(2)`, for `db`, at the start of each epoch. The other weights go on."""
     for run, later in itertools.pairwise(runs):
         last, first = run.steps[-1], later.steps[0]
@@ -124,8 +117,7 @@ def _resets_one_weight(runs: Sequence[WeightHistory]) -> Undecided | None:
             ended = before.get((new.site, new.name))
             is_fresh = new.name and ended and old.serial > ended.serial and old not in last.earlier
             if is_fresh and len(first.olds) == len(last.olds):
-                return Undecided("this weight is made anew, while the others go on training", old.site)
-    return None
+                yield Undecided("this weight is made anew, while the others go on training", old.site)
 
 
 def _setting_of(step: Step) -> tuple[object, ...]:

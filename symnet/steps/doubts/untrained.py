@@ -17,10 +17,10 @@ from symnet.kernel.graph.values import Array, Point, evaluate
 from symnet.kernel.trace.record import Value
 from symnet.search.proportion import proportion
 from symnet.steps.finding.history import Step, WeightHistory
-from symnet.steps.flow import Region, as_floats, downstream, extent, in_order, labels_in, rearranged
+from symnet.steps.flow import Region, as_floats, downstream, ends_under, extent, in_order, labels_in, rearranged
 from symnet.steps.lifting.reading import LiftedStep, read_step
 from symnet.steps.loss.candidates import Candidate
-from symnet.steps.updates import SCALINGS, SUMS, Where, is_product, is_transpose, is_view, viewed
+from symnet.steps.updates import SCALINGS, SUMS, Where, is_product, is_transpose, viewed
 
 _SINGLE_PRECISION = 1e-3
 
@@ -196,18 +196,16 @@ def _dropped(run: WeightHistory, step: Step) -> list[Value]:
         if v not in step.news and v not in step.others
     ]
     sources = step.errors or [value for value in step.region.moving if value not in step.news and extent(value)]
-    return in_order(downstream(sources, values) - used - set(walk(each[-1] for each in run.versions)))
+    return in_order(downstream(sources, values) - used - run.applied)
 
 
 def _may_be_gradient(value: Value, step: Step) -> bool:
     """Any number is a multiple of a gradient with one entry. So that must come straight from the backward pass."""
     if extent(value):
         return True
-    is_end = Where(lambda each: each in step.region.reads or not (is_view(each) or each.function in (None, *SCALINGS)))
-    ends = [each for each in walk([value], is_end) if each in is_end and each in step.earlier]
-    return (
-        value.function not in SUMS and all(each in step.region.reads for each in ends) and not set(ends) <= step.forward
-    )
+    reads = step.region.reads.keys()
+    ends = step.earlier.intersection(ends_under([value], lambda v: v in reads or v.function not in (None, *SCALINGS)))
+    return value.function not in SUMS and ends <= reads and not ends <= step.forward
 
 
 def _is_multiple(written: Array, true: Array) -> bool:
@@ -238,7 +236,7 @@ def unfollowed_in(losses: Sequence[Region], run: WeightHistory) -> Undecided | N
 
 def _changed_by_errors(run: WeightHistory) -> set[Value]:
     """Other than through known weights. It includes what a library computes, as in `safe_sparse_dot(X, W)`."""
-    known = {version for each in run.versions for version in each} | run.steps[0].others
+    known = run.weight_of.keys() | run.steps[0].others
     changed = {*run.steps[0].errors, *(each.error for step in run.steps for each in step.meetings)}
     given: dict[tuple[Site | None, int], list[Value]] = defaultdict(list)
     for escape in run.trace.escapes:

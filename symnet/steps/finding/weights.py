@@ -8,9 +8,20 @@ from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Concatenate, Einsum, Slice
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Value
+from symnet.steps.finding.history import is_entrywise
 from symnet.steps.finding.no_step import NO_STEP
-from symnet.steps.finding.tails import is_entrywise
-from symnet.steps.flow import depends_on, downstream, extent, filler, is_scaling, is_square, region, union, unscaled
+from symnet.steps.flow import (
+    depends_on,
+    downstream,
+    ends_under,
+    extent,
+    filler,
+    is_scaling,
+    is_square,
+    region,
+    union,
+    unscaled,
+)
 from symnet.steps.updates import (
     SCALINGS,
     SUMS,
@@ -255,7 +266,7 @@ def _sums_squares(update: Value) -> bool:
     def is_linear(value: Value) -> bool:
         return value.function in SUMS or value.function in SCALINGS and any(map(is_plain_scalar, value.args))
 
-    ends = (value for value in walk([update], Where(lambda value: not is_linear(value))) if not is_linear(value))
+    ends = ends_under([update], lambda value: not is_linear(value))
     terms = [value for value in ends if value.args and not is_plain_scalar(value)]
     terms = [value for value in terms if filler(value) is None or not value.shape]
     return bool(terms) and all(map(is_square, terms))

@@ -29,8 +29,18 @@ from symnet.kernel.graph.sizes import Size
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Value
 from symnet.steps.finding.history import Step, WeightHistory, tables_of
-from symnet.steps.finding.tails import find_tails
-from symnet.steps.flow import Region, downstream, extent, filler, in_order, is_constant, labels_in, rearranged, unscaled
+from symnet.steps.flow import (
+    Region,
+    downstream,
+    ends_under,
+    extent,
+    filler,
+    in_order,
+    is_constant,
+    labels_in,
+    rearranged,
+    unscaled,
+)
 from symnet.steps.updates import (
     CLIPS,
     SCALINGS,
@@ -158,7 +168,7 @@ class _InputFinder:
         if not self.is_in_step(value) or self.is_drawn_mask(value):
             return False
         is_repeated = isinstance(op, Broadcast) and not is_renaming(value)
-        return isinstance(op, Apply) or is_repeated or _is_scattered_constant(value) or rearranged(value) is not value
+        return isinstance(op, Apply) or is_repeated or rearranged(value) is not value
 
     def is_scheduled(self, scalar: Value) -> bool:
         """`0.1 / np.sqrt(t)` is made of plain numbers alone, but of others in each step."""
@@ -281,11 +291,11 @@ class _InputFinder:
 
     @cached_property
     def updating(self) -> set[Value]:
-        return set().union(*find_tails(self.step, self.step.news))
+        return set().union(*self.step.tails)
 
     def is_example(self, derived: Sequence[Value], forward: Sequence[Value], is_steady: bool) -> bool:
         """A scalar is data if it meets a weight, as in `w * x`, is a target, or is new in each forward pass."""
-        is_weighed = any(is_product(user) and not user.shape and self.reads_weight(user) for user in forward)
+        is_weighed = any(is_product(user) and not user.shape and self.part.weights_in(user) for user in forward)
         is_target = any(not each.shape for each in self.targets.intersection(derived))
         return is_weighed or is_target or bool(forward) and not is_steady
 
@@ -301,9 +311,6 @@ class _InputFinder:
         is_exponent = any(user.function is f.POWER and user.args[1] in derived for user in [*direct, *users])
         is_threshold = any(user.function in (*CLIPS, *f.TESTS) for user in users if user.shape or is_steady)
         return is_exponent or is_threshold or not self.compared.isdisjoint(forward)
-
-    def reads_weight(self, value: Value) -> bool:
-        return bool(self.part.weights_in(value))
 
 
 def _alike_steps(run: WeightHistory, step: Step) -> list[Step]:
@@ -367,8 +374,8 @@ def _is_selector(value: Value) -> bool:
     """Whether this is 1 where some positions add up, as for the windows of a loop over pixels."""
     if value.function is not f.EQUAL or not is_constant(value.args[1]) or value.args[0].function is not f.SUBTRACT:
         return False
-    is_end = Where(lambda each: not isinstance(each.op, Apply | Reshape))
-    return all(isinstance(each.op, Range | Constant) for each in walk([value], is_end) if each in is_end)
+    ends = ends_under([value], lambda each: not isinstance(each.op, Apply | Reshape))
+    return all(isinstance(each.op, Range | Constant) for each in ends)
 
 
 def _cutting(value: Value) -> list[Value]:
@@ -378,14 +385,6 @@ def _cutting(value: Value) -> list[Value]:
         end = end if is_view(value) else len(steps) + 1
         steps.append(value := value.args[0])
     return steps[:end]
-
-
-def _is_scattered_constant(value: Value) -> bool:
-    """What `dy[label] -= 1` takes away."""
-    if not isinstance(value.op, Einsum) or len(value.args) != 2:
-        return False
-    found = labels_in(value.args[1])
-    return found is not None and not found[0].shape and is_constant(value.args[0])
 
 
 def _is_scaled_mask(value: Value) -> bool:

@@ -12,9 +12,8 @@ from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Constant, Leaf, Slice
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Escape, Trace, Value
-from symnet.steps.finding.history import Step, WeightHistory
-from symnet.steps.finding.tails import find_tails, is_entrywise
-from symnet.steps.flow import downstream, extent, is_alike, is_square, side_by_side, signature
+from symnet.steps.finding.history import Step, WeightHistory, is_entrywise
+from symnet.steps.flow import downstream, ends_under, extent, is_alike, is_square, side_by_side, signature
 from symnet.steps.lifting.reading import LiftedStep
 from symnet.steps.updates import SCALINGS, Where, is_plain_scalar, is_product, is_view
 
@@ -60,7 +59,7 @@ def _falls_to_zero(a: Value, b: Value, step: Step) -> bool:
 @lru_cache(maxsize=64)
 def rates_of(step: Step) -> set[Value]:
     """The scalars that multiply a gradient, and their factors. A decay or a momentum, which may be 0, is none."""
-    tails = (tail for old, tail in zip(step.olds, find_tails(step, step.news)) if old.shape or len(step.olds) > 1)
+    tails = (tail for old, tail in zip(step.olds, step.tails) if old.shape or len(step.olds) > 1)
     start = min(old.serial for old in step.olds)
 
     def is_end(value: Value) -> bool:
@@ -103,7 +102,7 @@ def _may_stand_for(each: Input, a: Value, b: Value, step: Step) -> bool:
 
 def _escapes(trace: Trace, step: Step) -> Iterator[tuple[Escape, list[Value]]]:
     """The escapes during a step, each with the values of the step that it shows as they are, or nearly so."""
-    start, end = min(old.serial for old in step.olds), max(new.serial for new in step.news)
+    start, end = min(old.serial for old in step.olds), step.end
     stop = Where(lambda value: value in step.region.reads or value not in step.earlier or value.serial < start)
     for escape in trace.escapes:
         if start < escape.time <= end and escape.value in step.earlier:
@@ -150,8 +149,7 @@ def steering(run: WeightHistory, is_one_rule: bool, on_outputs: bool) -> Escape 
 
 def _is_summary(value: Value, step: Step) -> bool:
     """Whether a scalar is made from sums of squares or the like over whole arrays."""
-    is_end = Where(lambda each: bool(extent(each)) or each not in step.region.reads)
-    arrays = [each for each in walk([value], is_end) if extent(each)]
+    arrays = list(filter(extent, ends_under([value], lambda each: bool(extent(each)) or each not in step.region.reads)))
 
     def is_size(array: Value) -> bool:
         return is_square(array) or array.function in (f.ABS, f.LOG) or array not in step.forward and array.ndim > 1

@@ -349,7 +349,7 @@ class LossFitter:
     def _is_in_other_mode(self, objective: Objective) -> bool:
         """Whether the loss is computed without the step's dropout, or with running statistics for its batch's."""
         step, origins = self.step, self.run.trace.origins
-        start = max(old.serial for old in step.olds) if step.previous else step.region.moving[0].serial
+        start = step.start if step.previous else step.region.moving[0].serial
         is_earlier = Where(lambda value: value.serial < start)
         drawn = {v for v in walk(step.forward, is_earlier) if v not in is_earlier and origins.get(v) == "random"}
         is_without_noise = bool(drawn) and drawn.isdisjoint(walk([objective.value], objective.part.versions))

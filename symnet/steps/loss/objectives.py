@@ -35,9 +35,8 @@ from symnet.steps.flow import (
     replay,
     union,
 )
-from symnet.steps.loss.orientation import LOSS, NEITHER, SCORE, by_growth, by_targets
 from symnet.steps.loss.scalars import Flow, core_of, find_scalars, is_data, is_whole, maximal
-from symnet.steps.loss.standard_losses import identify
+from symnet.steps.loss.standard_losses import LOSS, NEITHER, SCORE, by_growth, by_targets, identify
 from symnet.steps.updates import CLIPS, SCALINGS, SUMS, Where, is_plain_scalar, is_product, viewed
 
 _MOST_LINES = 12

@@ -1,7 +1,7 @@
 """Reasons not to refute a step that fits no loss: it may descend one that was not tried, or be no descent at all."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,8 +23,9 @@ from symnet.steps.finding.history import WeightHistory
 from symnet.steps.finding.outputs import ACTIVATIONS, OutputAndTarget
 from symnet.steps.flow import Region, downstream, in_order, is_constant, is_square, unscaled
 from symnet.steps.lifting.data_assumptions import DataFact
-from symnet.steps.lifting.decay import decays
+from symnet.steps.lifting.decay import data_free_parts, decays
 from symnet.steps.lifting.reading import LiftedStep
+from symnet.steps.loss.as_run import is_a_gradient
 from symnet.steps.loss.candidates import Candidate, descends
 from symnet.steps.updates import SUMS, Where, viewed
 
@@ -170,6 +171,15 @@ def _rests(candidate: Candidate) -> tuple[list[Node], list[float | None]]:
     return (rests, ratios) if all(ratio and ratio > 0 for ratio in ratios) else ([], [])
 
 
+def _has_further_term(candidate: Candidate) -> bool:
+    """Whether the step fits but for what it does at an error of zero, which is a gradient too."""
+    rests, ratios = _rests(candidate)
+    claims = [Claim("", rest, rule.parameter) for rest, rule in zip(rests, candidate.reading.rules)]
+    # What reaches every weight is a wrong output error, sooner than a penalty on a hidden layer.
+    may_be_penalty = bool(rests) and any(each is not None for each in measure_ratios(claims))
+    return may_be_penalty and descends_another_loss(candidate, [ratio or 1 for ratio in ratios])
+
+
 def _decays_some_entries(candidate: Candidate) -> bool:
     """`P[u] += rate * (error * Q[i] - lam * P[u])`: at an error of zero, each entry keeps a fixed share of itself."""
     rests, reading = _rests(candidate)[0], candidate.reading
@@ -183,45 +193,13 @@ def _decays_some_entries(candidate: Candidate) -> bool:
     return bool(np.allclose(one, other) and (one > -1e-12).all() and (one < 1).all() and one.max() > 1e-12)
 
 
-def _has_further_term(candidate: Candidate) -> bool:
-    """Whether the step fits but for what it does at an error of zero, which is a gradient too, and no mere decay."""
-    reading, (rests, ratios) = candidate.reading, _rests(candidate)
-    parameters = [rule.parameter for rule in reading.rules]
-    if not rests:
+def descends_another_loss(candidate: Candidate, rates: Sequence[float] = ()) -> bool:
+    """A decay with the wrong sign is a gradient too, but of no loss that anyone means."""
+    reading = candidate.reading
+    if not is_a_gradient(reading, rates or [1] * len(reading.rules)):
         return False
-    if not any(ratio is not None for ratio in measure_ratios([Claim("", *pair) for pair in zip(rests, parameters)])):
-        return False  # What reaches every weight is a wrong output error, sooner than a penalty on a hidden layer.
-    return _is_gradient(rests, ratios, parameters, reading.settings)
-
-
-def _is_gradient(rests: list[Node], ratios: Sequence[float | None], parameters: list[Node], settings: Point) -> bool:
-    """The Jacobian J of a gradient is symmetric: u . J v = v . J u. That of a mere decay reads no data."""
-    directions = [leaf(f"_direction{i}", each.shape) for i, each in enumerate(parameters)]
-    terms = [build.total(rest * direction) for rest, direction in zip(rests, directions)]
-    slopes = [gradients(term, parameters) for term in terms]
-    roots = [*(slope for row in slopes for slope in row), *directions]
-    data = [each for each in leaves(rests) if each not in parameters and not each.leaf.setting]
-    inputs, rng = leaves([*roots, *data]), np.random.default_rng(0)
-    known = Point(small_sizes(walk([*roots, *rests]), 4), settings.inputs)
-    point = random_point([each for each in inputs if each not in directions and each not in data], known, rng)
-    one, other = (random_point(data, point, rng) for _ in range(2))
-    u, v = (random_point(directions, one, rng).inputs for _ in range(2))
-
-    def form(at: Point, left: Mapping[str, Array], right: Mapping[str, Array]) -> float:
-        values = evaluate(roots, Point(at.sizes, {**left, **at.inputs}))
-        parts = ((slope, d, ratio) for row, ratio in zip(slopes, ratios) for slope, d in zip(row, directions))
-        return sum(float((values[slope] * right[d.leaf.name]).sum()) / (ratio or 1) for slope, d, ratio in parts)
-
-    here = form(one, u, v)
-    reads_data = not math.isclose(here, form(other, u, v), rel_tol=1e-6, abs_tol=1e-9)
-    joins_weights = any(abs(form(one, *pair)) > 1e-9 for pair in _apart(u, v, [each.leaf.name for each in directions]))
-    return (reads_data or joins_weights) and math.isclose(here, form(one, v, u), rel_tol=1e-6)
-
-
-def _apart(u: Mapping[str, Array], v: Mapping[str, Array], names: list[str]) -> Iterator[list[dict[str, Array]]]:
-    """For each weight, its part of `u` alone, and all the other parts of `v`."""
-    for name in names:
-        yield [{k: u[k] * (k == name) for k in names}, {k: v[k] * (k != name) for k in names}]
+    terms = {i: part for i, part in enumerate(data_free_parts(reading)) if part}
+    return not terms or None in measure_ratios(candidate.claims(terms), reading.settings)
 
 
 def _last_sums(reading: LiftedStep) -> list[Node]:

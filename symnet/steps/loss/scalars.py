@@ -9,8 +9,7 @@ from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Value
 from symnet.steps.finding.history import Step, WeightHistory
 from symnet.steps.finding.outputs import backward_pass
-from symnet.steps.finding.tails import find_tails
-from symnet.steps.flow import downstream, extent, is_constant, is_square, union, unscaled
+from symnet.steps.flow import downstream, ends_under, extent, is_constant, is_square, union, unscaled
 from symnet.steps.updates import SCALINGS, SUMS, Where, is_plain_scalar, is_product, passed_on, viewed
 
 _MIXED = -1
@@ -36,7 +35,7 @@ def find_scalars(run: WeightHistory) -> dict[Value, Flow]:
     flows = {
         v: Flow(1 << i, k, False) for i, each in enumerate(run.versions) for k, v in reversed(list(enumerate(each)))
     }
-    feeding = set(walk([*(each[-1] for each in run.versions), *first.others]))
+    feeding = run.applied.union(walk(first.others, run.applied))
     backward = set().union(*map(_handed_down, [*run.steps, *run.other_steps]))
     deltas = {value for value in backward if value.function and extent(value)}
     ended = (backward - deltas | _other_networks(run)) - flows.keys()
@@ -110,7 +109,7 @@ def _other_networks(run: WeightHistory) -> set[Value]:
 def _handed_down(step: Step) -> set[Value]:
     """The backward pass, without what it reads only for a mask, such as the margins of a hinge loss."""
     is_end = Where(lambda value: value not in step.region.reads or value.function in f.PIECEWISE_CONSTANT)
-    updates = [value for tail in find_tails(step, step.news) for value in tail]  # Lion takes the gradient's sign.
+    updates = [value for tail in step.tails for value in tail]  # Lion takes the gradient's sign.
     roots = [*step.news, *(each.args[0] for each in updates if each.function is f.SIGN)]
     return backward_pass(step.meetings, step.region).intersection(walk(roots, is_end))
 
@@ -121,8 +120,7 @@ def _is_total(value: Value) -> bool:
         value = kept[0]
     if not isinstance(value.op, Einsum) or not extent(value.args[0]):
         return False
-    entrywise = Where(lambda each: each.function not in (*SUMS, *SCALINGS) or is_square(each))
-    ends = [each for each in walk(value.args[:1], entrywise) if each in entrywise]
+    ends = ends_under(value.args[:1], lambda each: each.function not in (*SUMS, *SCALINGS) or is_square(each))
     return is_square(value.args[0]) or value.args[0].function is f.POWER or any(each.function is f.LOG for each in ends)
 
 

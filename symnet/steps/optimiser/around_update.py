@@ -15,13 +15,13 @@ from symnet.kernel.graph.operations import Apply, Einsum
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.graph.values import Array
 from symnet.kernel.trace.record import Value
-from symnet.steps.finding.history import Step
+from symnet.steps.finding.history import Step, find_tails, is_history, sources
 from symnet.steps.finding.outputs import backward_pass
-from symnet.steps.finding.tails import find_tails, is_history, sources
 from symnet.steps.flow import (
     as_floats,
     depends_on,
     downstream,
+    ends_under,
     extent,
     filler,
     has_just,
@@ -314,11 +314,11 @@ def _skip_fixed_factors(step: Step, found: Around) -> None:
 
 def _skip_noise(step: Step, found: Around) -> None:
     """`g + 0.01 * rng.normal(size=g.shape)`, for a draw that nothing else reads."""
-    start, origins = max(old.serial for old in step.olds), step.olds[0].trace.origins
-    is_end = Where(lambda value: value.function not in SCALINGS)
+    start, origins = step.start, step.olds[0].trace.origins
     for value in (value for tail in found.tails for value in tail if value.function in SUMS):
         for kept, noise in (value.args, value.args[::-1])[: 1 + (value.function is f.ADD)]:
-            ends = [each for each in walk([noise], is_end) if each in is_end and each.dimensions == noise.dimensions]
+            ends = ends_under([noise], lambda each: each.function not in SCALINGS)
             drawn = [each for each in ends if origins.get(each) == "random" and each.serial > start]
+            drawn = [each for each in drawn if each.dimensions == noise.dimensions]
             if noise not in step.earlier and drawn and step.forward.isdisjoint(drawn):
                 found.skip(value, kept, _NOISE)

@@ -24,8 +24,7 @@ from symnet.kernel.optimisers import (
     identify_linear,
 )
 from symnet.kernel.trace.record import Value
-from symnet.steps.finding.history import Step, WeightHistory
-from symnet.steps.finding.tails import is_history
+from symnet.steps.finding.history import Step, WeightHistory, is_history
 from symnet.steps.flow import depends_on, extent, in_order
 from symnet.steps.optimiser.around_update import Around, Leniency, find_around
 from symnet.steps.optimiser.recurrences import Formula, RecurrenceReader, Update

@@ -14,8 +14,7 @@ from symnet.kernel.graph.exact import exact
 from symnet.kernel.graph.operations import Apply, Concatenate, Constant, Einsum, Reshape, Slice
 from symnet.kernel.optimisers import GRADIENT, WEIGHT, Recurrence, power
 from symnet.kernel.trace.record import Value
-from symnet.steps.finding.history import Step, WeightHistory
-from symnet.steps.finding.tails import kept_values
+from symnet.steps.finding.history import Step, WeightHistory, kept_values
 from symnet.steps.flow import extent, filler, in_order, is_carried_from, unscaled
 from symnet.steps.optimiser.around_update import Around
 from symnet.steps.updates import SCALINGS, SUMS, is_renaming, viewed
@@ -32,7 +31,7 @@ class Update:
         self.step, self.old, self.new, self.skipped = step, step.olds[i], around.news[i], around.skipped
         self.kept = kept_values(step, self.new, around.tails[i])
         self.tail = set(around.tails[i])
-        self.start = max(old.serial for old in step.olds)
+        self.start = step.start
 
     def operands(self, value: Value) -> Sequence[Value]:
         """Without what is skipped. Of an array that is changed entry by entry, the last entry speaks for all."""
