@@ -141,6 +141,9 @@ def _sources(value: Value) -> Iterator[Value]:
     yield value
     if isinstance(value.op, Einsum) and len(value.args) == 2 and value.args[1].function is f.EQUAL:
         yield from _sources(value.args[0])  # Windows are picked along one axis after another.
+    arrays = [arg for arg in value.args if arg.shape]
+    if value.function in SCALINGS and len(arrays) == 1 and not arrays[0].function:
+        yield from _sources(arrays[0])
     if isinstance(value.op, Concatenate | Apply) or is_product(value):
         yield from (viewed(arg) for arg in value.args if arg.shape or not value.shape)
 

@@ -74,6 +74,15 @@ MOMENTUM += "    e = X @ w + b - y; v = 0.9 * v + X.T @ e; w -= 0.01 * v; {}"
 ALIKE = "random.seed(1); random.shuffle(xs); random.seed(1); random.shuffle(ys)"
 ZIPPED = "pairs = list(zip(xs, ys)); random.shuffle(pairs); xs, ys = zip(*pairs)"
 FILLED = ARRAYS + "T = np.zeros((12, 3)); T[{}, labels] = 1\nfor epoch in range(9):\n    W -= 0.01 * X.T @ (X @ W - T)"
+STEP = "w -= rate * X.T @ (X @ w - y)"
+SCHEDULED = ARRAYS + "rate = 0.01\nfor epoch in range(60):\n    {}\n    " + STEP
+EPOCHS = ARRAYS + "rate = 0.01\nfor epoch in range(60):\n    for x, t in zip(X, y):\n"
+EPOCHS += "        w -= rate * x * (x @ w - t)\n    {}"
+LOGGED = "e = X @ w - y\n    if epoch % 20 == 0:\n        print(e)\n    {}w -= 0.01 * X.T @ e"
+HANDED = ARRAYS + "def fit(w):\n    for i in range(5):\n        w = w - 0.01 * X.T @ (X @ w - y)\n    return w\n"
+HANDED += "for epoch in range(20):\n    {}fit(w)"
+FOLDS = ARRAYS + "for k in range(3):\n    rows, w = np.arange(4 * k, 4 * k + 8) % 12, np.zeros(4)\n"
+FOLDS += "    for i in range(9):\n        w -= 0.01 * X[rows].T @ (1 / (1 + np.exp(-X[rows] @ w)) - y[{}])"
 # The reason, the program, and what makes it right and faulty.
 TWINS = [
     ("not the other with them", LISTS, ZIPPED, "random.shuffle(xs)"),
@@ -92,6 +101,12 @@ TWINS = [
     ("changed further", BATCHES, "x = x * (rng.random((4, 4)) > 0.2)", "x *= rng.random((4, 4)) > 0.2"),
     ("moves no weight", MOMENTUM, "u = 0.9 * u + e.sum(); b -= 0.01 * u", "u = 0.9 * u + e.sum(); b -= 0.01 * e.sum()"),
     ("is not kept", MOMENTUM, "u = 0.9 * u + e.sum(); b -= 0.01 * u", "U = 0.9 * u + e.sum(); b -= 0.01 * U"),
+    ("almost nothing", SCHEDULED, "rate *= 0.9", "rate *= 0.01"),
+    ("almost nothing", SCHEDULED, "rate = 0.01 * max(0, 1 - epoch / 40)", "rate = 0.01 * ((70 - epoch) // 60)"),
+    ("almost nothing", EPOCHS, "if epoch % 20 == 19: rate /= 10", "if epoch % 20: rate /= 10"),
+    ("this same error again", WHOLE, LOGGED.format(""), LOGGED.format("    ")),
+    ("is its result kept", HANDED, "w = ", ""),
+    ("from other rows", FOLDS, "rows", ":8"),
     ("in another way", FRAME, "mixed", "frame"),
 ]
 
@@ -121,3 +136,45 @@ def test_balanced_classes_may_be_trained_each_against_the_rest():
 
 def test_sorted_labels_are_no_buffer_that_fills():
     assert check(LISTS.format("ys = [0, 0, 0, 1, 1, 1]")).verdict == "proved"
+
+
+def test_a_rate_may_drop_a_hundredfold_after_a_first_phase():
+    assert check(SCHEDULED.format("rate = 0.01 if epoch < 20 else 0.0001")).verdict == "proved"
+
+
+@pytest.mark.parametrize("inputs", ["-X[:8]", "np.tanh(X[:8] / 2 + 1)"])
+def test_an_earlier_training_that_computes_its_inputs_twice_is_not_passed_over(inputs):
+    loop = f"w = np.zeros(4)\nfor i in range(9):\n    w {{}}= 0.01 * ({inputs}).T @ ({inputs} @ w - y[:8])\n"
+    assert check(ARRAYS, loop.format("+"), loop.format("-")).verdict in ("refuted", "unknown")
+
+
+def test_a_doubt_belongs_to_the_training_that_it_is_in():
+    loop = f"w, rate = np.zeros(4), 0.01\nfor i in range(30):\n    {STEP}\n"
+    report = check(ARRAYS + loop + loop + "    if w.sum() > 1e9:\n        w += rate * X.T @ (X @ w - y)")
+    assert [part.verdict for part in report.parts] == ["proved", "unknown"]
+
+
+def test_the_features_of_a_graph_are_no_untrained_weight():
+    start = "A, V = rng.random((12, 12)), rng.normal(size=3)\nfor i in range(9):\n"
+    step = "    H = np.tanh(A @ X @ W); e = A.T @ (A @ H @ V - y)\n"
+    step += "    W -= 0.001 * (A @ X).T @ (np.outer(e, V) * (1 - H**2)); V -= 0.001 * H.T @ e"
+    assert check(ARRAYS + start + step).verdict == "proved"
+
+
+def test_the_inputs_of_a_layer_that_is_made_of_two_weights_are_no_untrained_weight():
+    step = "a = np.ones(4)\nfor i in range(9):\n    g = X.T @ (X @ (a * w) - y)\n"
+    assert check(ARRAYS + step + "    a, w = a - 0.01 * g * w, w - 0.01 * g * a").verdict == "proved"
+
+
+def test_an_untrained_weight_is_not_named_after_a_loop_variable():
+    start = "Ws = [W, rng.normal(size=3)]\ndel W\nfor i in range(9):\n    hs = [X]\n    for M in Ws:\n"
+    step = "        hs.append(hs[-1] @ M)\n    Ws[0] -= 0.001 * X.T @ np.outer(hs[2] - y, Ws[1])"
+    assert "--frozen 'Ws[1]'" in check(ARRAYS + start + step).message
+
+
+def test_a_training_whose_errors_pass_through_a_table_is_not_refused():
+    pytest.importorskip("pandas")
+    start = "import pandas as pd\nframe = pd.DataFrame({'x': X[:, 0], 'y': y})\na = b = 0.0\nfor i in range(9):\n"
+    step = "    frame['e'] = frame.y - b - sum([frame.x * a])\n"
+    step += "    a += 0.1 * (frame.e * frame.x).mean(); b += 0.1 * frame.e.mean()"
+    assert check(ARRAYS + start + step).verdict in ("proved", "unknown")

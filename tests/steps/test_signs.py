@@ -90,7 +90,7 @@ for epoch in range(40):
     ),
     "only some of the results": program(error=ONE_BY_ONE, loss="", slopes=""),
     "its new value is not kept": program(update="u = 0.9 * v - rate * gw; w += u; b -= rate * gb"),
-    "every step but the first": program(update=f"rate = 0.1 * (1 // (1 + epoch)); {UPDATE}"),
+    "almost nothing": program(update=f"rate = 0.1 * (1 // (1 + epoch)); {UPDATE}"),
     "with targets that come from": program(error="y -= X @ w + b; e = -y"),
     "left in its": START.replace("for epoch", "def fit(w, b):\n  for epoch")
     + f"    {ERROR}; {SLOPES}; {UPDATE}; return\nfit(w, b)",

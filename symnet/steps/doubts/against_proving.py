@@ -28,10 +28,11 @@ from symnet.steps.doubts.targets import (
 )
 from symnet.steps.finding.history import ENOUGH_STEPS, Step, WeightHistory, first_inputs, tables_of
 from symnet.steps.flow import downstream, extent, in_order, is_constant, is_scaling, rates_in, unscaled
-from symnet.steps.lifting.later_steps import has_zero_rate, rates_of, stands_still
+from symnet.steps.lifting.later_steps import rates_of, stands_still
 from symnet.steps.updates import SUMS, Where, is_plain_scalar, is_product, is_view, linear_parts, passed_on, viewed
 
 _CONVERGED = 1e-2  # Of the first gradient.
+_LOW, _NOTHING = 0.11, 0.011  # Of the highest rate.
 
 
 def doubts_about(run: WeightHistory) -> Iterator[Undecided]:
@@ -157,22 +158,32 @@ def _ignores_its_state(run: WeightHistory) -> Iterator[Undecided]:
 
 
 def _stands_still(run: WeightHistory) -> Iterator[Undecided]:
-    """`rate = 1 // (1 + epoch)`, or a network that starts from zeros and stays there."""
-    first, *later = run.steps
-    if len(later) < ENOUGH_STEPS or not all(map(stands_still, later)):
-        return
-    if stands_still(first):
-        yield Undecided("no weight moves in any step that symnet followed", first.news[0].site)
-    if all(map(has_zero_rate, later)):
-        yield Undecided("the rate is 0 in every step but the first", later[0].news[0].site)
-
-
-def _stays_at_zero(run: WeightHistory) -> Iterator[Undecided]:
-    """Layers that all start as zeros hand no error down, so that only the last bias learns."""
+    """A network that starts from zeros and stays there. If only its layers do, the last bias still learns."""
+    if len(run.steps) > ENOUGH_STEPS and all(map(stands_still, run.steps)):
+        yield Undecided("no weight moves in any step that symnet followed", run.steps[0].news[0].site)
     for first, *later in run.versions:
         is_matrix = len(extent(first)) > 1 and len(later) > ENOUGH_STEPS
         if is_matrix and is_constant(first) and not any(each.number().any() for each in (first, *later)):
             yield Undecided("this weight starts as zeros, and no step that symnet followed moves it", first.site)
+
+
+def _loses_its_rate(run: WeightHistory) -> Iterator[Undecided]:
+    """`rate *= 0.01` in each epoch, or a schedule that `//` rounds to 0. A right schedule falls late or by degrees."""
+    trace, steps = run.trace, run.steps
+    named = [{rate.name or rate.site: rate for rate in in_order(rates_of(step))} for step in steps]
+    outer_skips = [time for time in trace.skips if sum(each.start < time < each.end for each in trace.loops) < 2]
+    for name in (name for name in named[0] if all(name in each for each in named)):
+        rates = [abs(float(each[name].number())) for each in named]
+        live = max((k + 1 for k, rate in enumerate(rates) if rate > _LOW * max(rates)), default=0)
+        if not live or rates[-1] > _NOTHING * max(rates):
+            continue
+        fall = steps[live].end
+        is_early = len(set(rates[:live])) <= ENOUGH_STEPS and all(time > fall for time in outer_skips)
+        is_sudden = rates[live - 1] > max(rates) / 2 and not trace.skips_between(steps[live - 1].end, fall)
+        is_for_long = any(time > fall for time in outer_skips) or len(steps) > ENOUGH_STEPS * live
+        if is_for_long and (is_early or is_sudden and all(map(stands_still, steps[live:]))):
+            reason = "this rate falls to almost nothing at once, so the later steps do not train"
+            yield Undecided(reason, named[live][name].site)
 
 
 def _reads_an_average(run: WeightHistory) -> Iterator[Undecided]:
@@ -216,6 +227,16 @@ def _is_made_once_for_two(run: WeightHistory) -> Iterator[Undecided]:
             names = list(dict.fromkeys(each.name for each in lines if each.site and each.site[:2] == old.site[:2]))
             if len(names) > 1 and is_constant(old):
                 yield Undecided(f"{quoted(names[:2])} are one array, which is updated for both", old.site)
+
+
+def _idles(run: WeightHistory) -> Iterator[Undecided]:
+    """The update is indented under `if epoch % 100 == 0:`, so most passes only compute the same error again."""
+    step = run.steps[-1]
+    among = _during(step) if len(run.steps) > 1 else run.trace.values[step.end :]
+    for error in (each.error for each in step.meetings[:1]):
+        again = [each for each in among if each.site == error.site and each.op == error.op and each not in run.applied]
+        if len(again) > ENOUGH_STEPS and all(np.array_equal(each.number(), again[0].number()) for each in again):
+            yield Undecided("most passes compute this same error again, and update no weight", error.site)
 
 
 def _stalls(run: WeightHistory) -> Iterator[Undecided]:
@@ -277,10 +298,11 @@ _SIGNS = [
     _forgets_its_state,
     _ignores_its_state,
     _stands_still,
-    _stays_at_zero,
+    _loses_its_rate,
     _moves_twice,
     _is_made_once_for_two,
     _stalls,
+    _idles,
     has_signs_for_bits,
     has_bits_for_signs,
     adds_to_old_outputs,

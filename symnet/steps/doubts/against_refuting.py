@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from symnet.kernel.trace.record import Value
 from symnet.steps.doubts.reshaped_gradients import reshapes_its_gradient
 from symnet.steps.finding.history import Step, WeightHistory
 from symnet.steps.finding.outputs import ACTIVATIONS
-from symnet.steps.flow import downstream, extent, in_order, labels_in, rearranged, signature
+from symnet.steps.flow import downstream, extent, in_order, is_carried_from, labels_in, rearranged, signature
 from symnet.steps.lifting.later_steps import has_zero_rate
 from symnet.steps.lifting.reading import LiftedStep
 from symnet.steps.loss.as_run import descends_as_run
@@ -182,12 +183,16 @@ def _reads_every_entry(run: WeightHistory, step: Step, old: Value) -> bool:
 
 def _does_more_than_add(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
     """`w = np.sign(w) * np.maximum(np.abs(w) - rate * lam, 0)`, `w = w.round(2)` or `w *= np.exp(-rate * g)`."""
-    reads = step.region.reads
-    for new in case.candidate.reading.optimiser.news:
-        after = walk([new], Where(lambda value: value.function in SUMS or value not in reads or value in step.olds))
-        is_bent = any(value.function in (*CLIPS, f.WHERE, f.FLOOR, f.EXP) and value in reads for value in after)
-        if is_bent and step.forward.isdisjoint(value for value in after if value not in step.olds and value in reads):
-            yield Undecided("this weight is shrunk, rounded or multiplied in a way that is no projection", new.site)
+
+    def is_end(old: Value, value: Value) -> bool:
+        is_update = value.function in SUMS and is_carried_from(value, old)
+        return is_update or value is old or value not in step.region.reads or isinstance(value.op, Einsum)
+
+    for old, new in zip(step.olds, case.candidate.reading.optimiser.news):
+        ends = Where(partial(is_end, old))
+        after = [value for value in walk([new], ends) if value not in ends]
+        if step.forward.isdisjoint(after) and any(each.function in (*CLIPS, f.WHERE, f.FLOOR, f.EXP) for each in after):
+            yield Undecided("this weight is rounded, shrunk or multiplied in a way that is no projection", new.site)
 
 
 def _picks_examples(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:

@@ -1,6 +1,7 @@
 """Training that belongs to none of the trainings that were found, and so would pass unjudged beside them."""
 
 import itertools
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
@@ -10,9 +11,8 @@ from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Einsum
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Value
-from symnet.steps.finding.history import Step, WeightHistory, first_inputs, tables_of
+from symnet.steps.finding.history import ENOUGH_STEPS, Step, WeightHistory, first_inputs, tables_of
 from symnet.steps.finding.no_step import is_forward_pass, runs_idly
-from symnet.steps.finding.weights import is_bias
 from symnet.steps.flow import downstream, extent, is_constant
 from symnet.steps.lifting.later_steps import rates_of
 from symnet.steps.updates import SUMS, UpdateChain, is_product
@@ -29,7 +29,7 @@ def unjudged_training(
     for histories in trainings:
         yield from _starts_from_an_error(histories[0], chains)
     yield from _goes_on(versions, values)
-    yield from _starts_and_is_lost([chain for chain in chains if chain.updates[0] not in judged])
+    yield from _starts_and_is_lost([chain for chain in chains if chain.updates[0] not in judged], applied)
     yield from _follows_another(versions, touched, touched - applied, values)
     if product := runs_idly([value for value in values if value not in judged]):
         yield Undecided(
@@ -59,11 +59,12 @@ def _goes_on(versions: Collection[Value], values: Sequence[Value]) -> Iterator[U
                 yield _lost(value, value)
 
 
-def _starts_and_is_lost(chains: Sequence[UpdateChain]) -> Iterator[Undecided]:
-    """With a cached forward pass, only the first update is computed from the weight that it changes."""
+def _starts_and_is_lost(chains: Sequence[UpdateChain], applied: set[Value]) -> Iterator[Undecided]:
+    """Whatever else keeps being updated from the same data. With a cached forward pass, only one update is true."""
     for chain in chains:
         old = chain.olds[0]
-        is_trained = chain.looks_trained() or len(chain.updates) > 1 and is_bias(chain)
+        data = (each for each in walk(chain.updates[:1], applied) if each in applied and extent(each))
+        is_trained = chain.looks_trained() or len(chain.updates) > 1 and any(data)
         if (extent(old) or old.name) and is_trained and not is_forward_pass(chain):
             yield _lost(old, chain.updates[0])
 
@@ -98,14 +99,25 @@ def _lost(weight: Value, update: Value) -> Undecided:
 
 
 def _starts_anew_each_epoch(runs: Sequence[WeightHistory]) -> Iterator[Undecided]:
-    """Weights that are made inside the loop over epochs look like many trainings, each of one pass over the batches."""
+    """Weights that are made inside the loop over epochs, or not handed back to it, look like many trainings."""
     for run, again in itertools.pairwise(runs):
         first, other = run.steps[0], again.steps[0]
-        born, moved = first.start, first.news[0].serial
-        loops = [loop for loop in run.trace.loops if born < loop.start <= moved]
+        loops = [loop for loop in run.trace.loops if first.start < loop.start <= first.news[0].serial]
         is_repeated = first.news[0].site == other.news[0].site and _setting_of(first) == _setting_of(other)
         if is_repeated and len(loops) <= 1 and _takes_batches(run) and _tables(first) & _tables(other):
             yield Undecided("this weight is made anew for each pass over the data", first.olds[0].site)
+    for (olds, _, lengths), count in Counter(map(_course, runs)).items():
+        if count > ENOUGH_STEPS and None not in lengths:
+            yield Undecided(
+                "the same training starts from this weight again and again: is its result kept?", olds[0].site
+            )
+
+
+def _course(run: WeightHistory) -> tuple[tuple[Value, ...], bytes, tuple[int | None, ...]]:
+    """Its first weights, where they end up, and the lengths of its loops."""
+    first, last = run.steps[0], run.steps[-1]
+    starts = [loop for loop in run.trace.loops if loop.start <= first.end and last.end <= loop.end]
+    return tuple(first.olds), last.news[0].number().tobytes(), tuple(loop.length for loop in starts)
 
 
 def _resets_one_weight(runs: Sequence[WeightHistory]) -> Iterator[Undecided]:

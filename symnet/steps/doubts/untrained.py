@@ -17,7 +17,17 @@ from symnet.kernel.graph.values import Array, Point, evaluate
 from symnet.kernel.trace.record import Value
 from symnet.search.proportion import proportion
 from symnet.steps.finding.history import Step, WeightHistory
-from symnet.steps.flow import Region, as_floats, downstream, ends_under, extent, in_order, labels_in, rearranged
+from symnet.steps.flow import (
+    Region,
+    as_floats,
+    downstream,
+    ends_under,
+    extent,
+    in_order,
+    is_constant,
+    labels_in,
+    rearranged,
+)
 from symnet.steps.lifting.reading import LiftedStep, read_step
 from symnet.steps.loss.candidates import Candidate
 from symnet.steps.updates import SCALINGS, SUMS, Where, is_product, is_transpose, viewed
@@ -41,7 +51,7 @@ def find_untrained(run: WeightHistory, reading: LiftedStep) -> list[Untrained]:
     found = {}
     for value, is_gain in _operands(reading, again):
         is_steady = not others or value in again
-        if is_steady and value not in step.others and (name := reading.names.of([value])):
+        if is_steady and value not in step.others and (name := reading.names.own(value)):
             found[value] = Untrained(name, value, _is_like_weight(value, is_gain, reading))
     return list(found.values())
 
@@ -52,26 +62,33 @@ def _operands(reading: LiftedStep, again: set[Value]) -> Iterator[tuple[Value, b
     forward = step.forward or _under_loss(reading)
     weighed = forward.intersection(step.region.layers, nodes)
     examples = _example_sizes(reading, weighed)
-    for value in in_order(
-        each for each in forward & step.region.reads.keys() if each.function in SUMS or is_product(each)
+    with_data = downstream((each for each in step.region.inputs if not is_constant(each)), step.region.moving)
+    # A graph's matrix mixes the examples, so what it multiplies is data.
+    graphs = {
+        each for each in step.region.inputs if each in nodes and each.ndim == 2 and examples >= set(nodes[each].shape)
+    }
+    for value in (
+        each for each in step.region.moving if each in forward and (each.function in SUMS or is_product(each))
     ):
-        is_first_layer = is_product(value) and any(_is_weight(arg, step) for arg in value.args)
+        is_first_layer = is_product(value) and any(_is_weight(arg, step, with_data) for arg in value.args)
         is_bias = value.function in SUMS and not weighed.isdisjoint(value.args)
         for arg in (arg for arg in value.args if arg not in step.earlier and arg in nodes):
-            yield from _operands_below(arg, again, {reading.own.sizes.get(size) for size in examples})
+            if graphs.isdisjoint(arg.args):
+                yield from _operands_below(arg, again, {reading.own.sizes.get(size) for size in examples})
             is_fixed = examples.isdisjoint(nodes[arg].shape) and not _picks(arg)
             if not is_first_layer and is_fixed and (arg.shape or is_bias or not value.shape):
                 yield rearranged(arg), value.function is f.MULTIPLY and bool(value.shape)
 
 
-def _is_weight(value: Value, step: Step) -> bool:
-    """Whether a value is a weight, perhaps masked or shifted, that has not met the data."""
+def _is_weight(value: Value, step: Step, with_data: set[Value]) -> bool:
+    """Whether a value is made of weights alone, or is such a one that is masked or shifted."""
     value = viewed(value, step.region.versions)
     moving = [arg for arg in value.args if arg in step.region.reads]
     is_entrywise = (
         value.function in (*SUMS, f.MULTIPLY) and len(moving) == 1 and moving[0].dimensions == value.dimensions
     )
-    return value in step.region.versions or bool(value.shape) and is_entrywise and _is_weight(moving[0], step)
+    is_masked = bool(value.shape) and is_entrywise and _is_weight(moving[0], step, with_data)
+    return is_masked or value in step.region.reads and value not in with_data
 
 
 def _under_loss(reading: LiftedStep) -> set[Value]:

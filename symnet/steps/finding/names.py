@@ -76,6 +76,11 @@ class Names:
             for each in wanted
         )
 
+    def own(self, value: Value) -> str | None:
+        """A name that no other value has had, as a loop's variable has, if there is one."""
+        shared = {name for other, names in self.bound.items() if other is not value for name in names}
+        return min((name for name in self._of(value) if name not in shared), key=len, default=self.of([value]))
+
     def of(self, values: Iterable[Value]) -> str | None:
         """The plainest name that any of these values had."""
         values = list(values)

@@ -2,8 +2,9 @@
 
 import math
 from bisect import bisect
+from collections.abc import Container
 
-from symnet.errors import InputError, Undecided
+from symnet.errors import InputError, Site, Undecided
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Concatenate, Einsum, Slice
 from symnet.kernel.graph.tensor import walk
@@ -43,7 +44,9 @@ def find_networks(chains: list[UpdateChain]) -> list[list[UpdateChain]]:
     chains = list(map(_without_forward_pass, chains))
     repeated = [chain for chain in chains if len(chain.updates) > 1]
     unmixed = _not_from_products(chains, repeated)
-    if not (leader := _leader(unmixed, is_first=True)):
+    # A program's only training may lack the mark of a backward pass.
+    last_line = [chain.updates[0].site for chain in _repeated(unmixed)[-1:]]
+    if not (leader := _leader(unmixed, ()) or _leader(unmixed, last_line)):
         return [network] if (network := _single_step(_fresh(_not_from_products(chains, chains)))) else []
     networks = []
     while leader:
@@ -53,7 +56,8 @@ def find_networks(chains: list[UpdateChain]) -> list[list[UpdateChain]]:
         later = [each for each in unmixed if each not in used and each.updates[-1].serial > leader.updates[0].serial]
         states = _states_of(networks[-1], later)
         unmixed = [chain for chain in later if chain not in states]
-        leader = _leader(unmixed, is_first=False)
+        lines = {chain.updates[0].site for network in networks for chain in network}
+        leader = _leader(unmixed, lines) or next(filter(_is_bias, _repeated(unmixed)), None)
     return networks + _later_single_steps(unmixed, networks)
 
 
@@ -95,16 +99,16 @@ def _fresh(chains: list[UpdateChain]) -> list[UpdateChain]:
     return [chain for chain in chains if chain.olds[0] not in updated]
 
 
-def _leader(chains: list[UpdateChain], is_first: bool) -> UpdateChain | None:
-    """The first chain with the mark of a backward pass. A program's only training may lack that mark."""
-    repeated = _fresh([chain for chain in chains if len(chain.updates) > 1])
-    trained = next((chain for chain in repeated if chain.looks_trained()), None)
-    if trained or not repeated:
-        return trained
-    return repeated[-1] if is_first else next(filter(is_bias, repeated), None)
+def _leader(chains: list[UpdateChain], lines: Container[Site | None]) -> UpdateChain | None:
+    """The first chain with the mark of a backward pass, or from one of the `lines` that are known to train."""
+    return next((each for each in _repeated(chains) if each.updates[0].site in lines or each.looks_trained()), None)
 
 
-def is_bias(chain: UpdateChain) -> bool:
+def _repeated(chains: list[UpdateChain]) -> list[UpdateChain]:
+    return _fresh([chain for chain in chains if len(chain.updates) > 1])
+
+
+def _is_bias(chain: UpdateChain) -> bool:
     """`b -= rate * error.sum(0)`, in a training that has lost its other updates."""
     total = viewed(unscaled(chain.updates[0].args[1]))
     is_sum = isinstance(total.op, Einsum) and len(total.args) == 1 and not is_transpose(total)
@@ -186,11 +190,13 @@ def _single_step(chains: list[UpdateChain]) -> list[UpdateChain]:
 
 def _require_kept(name: str, old: Value, update: Value, again: list[Value]) -> None:
     """`again` are the later results of the update's line."""
+    later = downstream([update], old.trace.values)
     if any(old in value.args for value in again) or not update.name and not _is_read(update):
+        if leak := next((each for each in old.trace.escapes if each.kind == "leak" and each.value in later), None):
+            raise Undecided(f"symnet cannot follow the numbers that leave the trace here ({leak.how})", leak.site)
         raise InputError(f"{NO_STEP}: a new value of {name} is computed here, but not kept", update.site)
     if any(update in value.args for value in again):
         raise Undecided(f"{name} is updated again and again with no new forward pass in between", update.site)
-    later = downstream([update], old.trace.values)
     if any(value.args[0] in later and not is_view(value.args[0]) for value in again):
         raise Undecided(f"after this update, {name} is rounded or changed in a way that is no descent", update.site)
 
