@@ -124,6 +124,15 @@ def is_constant(value: Value) -> bool:
     return is_plain_scalar(scalar) and not any(isinstance(v.op, Leaf) for v in walk([scalar]))
 
 
+def is_number(value: Value, number: int) -> bool:
+    return is_constant(value) and bool((value.number() == number).all())
+
+
+def is_root(value: Value) -> bool:
+    """A square root, or one over it."""
+    return value.function is f.POWER and bool(np.all(abs(value.args[1].number()) == 0.5))
+
+
 def rates_in(change: Value) -> set[float]:
     """The plain scalars that multiply a change, also as in `0.1 * X.T @ delta`."""
 

@@ -178,3 +178,8 @@ def test_a_training_whose_errors_pass_through_a_table_is_not_refused():
     step = "    frame['e'] = frame.y - b - sum([frame.x * a])\n"
     step += "    a += 0.1 * (frame.e * frame.x).mean(); b += 0.1 * frame.e.mean()"
     assert check(ARRAYS + start + step).verdict in ("proved", "unknown")
+
+
+def test_an_untrained_layer_above_an_embedding_is_not_taken_for_data():
+    start = "V = rng.normal(size=(3, 2))\nfor i in range(9):\n    h = np.tanh(W[i % 4])\n"
+    assert "--frozen V" in check(ARRAYS + start + "    W[i % 4] -= 0.1 * V @ (h @ V - X[i, :2]) * (1 - h**2)").message

@@ -1,4 +1,7 @@
-"""Signs that a step, though it descends its loss, is not the training that its author meant. Each gives `unknown`."""
+"""Signs that a step, though it descends its loss, is not the training that its author meant. Each gives `unknown`.
+
+Only a training that `never_moves`, whatever its data are, is refuted.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,28 +14,13 @@ from symnet.kernel.graph.operations import Einsum
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Value
 from symnet.phrases import quoted
-from symnet.steps.doubts.pairing import (
-    overwrites_its_forward_pass,
-    pairs_anew,
-    picks_apart,
-    shuffles_a_list_apart,
-    shuffles_apart,
-    swaps_a_side,
-)
-from symnet.steps.doubts.targets import (
-    adds_to_old_outputs,
-    has_bits_for_signs,
-    has_one_target,
-    has_signs_for_bits,
-    keeps_old_entries,
-)
+from symnet.steps.doubts import pairing, targets
 from symnet.steps.finding.history import ENOUGH_STEPS, Step, WeightHistory, first_inputs, tables_of
-from symnet.steps.flow import downstream, extent, in_order, is_constant, is_scaling, rates_in, unscaled
+from symnet.steps.flow import downstream, extent, in_order, is_constant, is_number, is_scaling, rates_in, unscaled
 from symnet.steps.lifting.later_steps import rates_of, stands_still
 from symnet.steps.updates import SUMS, Where, is_plain_scalar, is_product, is_view, linear_parts, passed_on, viewed
 
 _CONVERGED = 1e-2  # Of the first gradient.
-_LOW, _NOTHING = 0.11, 0.011  # Of the highest rate.
 
 
 def doubts_about(run: WeightHistory) -> Iterator[Undecided]:
@@ -110,8 +98,7 @@ def _during(step: Step) -> list[Value]:
 
 def _dropped_again(step: Step, weights: list[Value], among: list[Value]) -> Value | None:
     """A product of the backward pass that its line computes more often, from the same table, to no effect."""
-    backward = step.backward
-    products = (value for value in step.region.moving if value in backward and is_product(value))
+    products = (value for value in step.backward if value in step.region.reads and is_product(value))
     used = {(value.site, value.function) for value in products if not is_scaling(value)}
     current, tables = downstream(weights, among), tables_of(first_inputs(step.region), step)
     if weights is step.olds:  # A used error has unused results too: for a frozen layer, or for the inputs.
@@ -165,25 +152,6 @@ def _stands_still(run: WeightHistory) -> Iterator[Undecided]:
         is_matrix = len(extent(first)) > 1 and len(later) > ENOUGH_STEPS
         if is_matrix and is_constant(first) and not any(each.number().any() for each in (first, *later)):
             yield Undecided("this weight starts as zeros, and no step that symnet followed moves it", first.site)
-
-
-def _loses_its_rate(run: WeightHistory) -> Iterator[Undecided]:
-    """`rate *= 0.01` in each epoch, or a schedule that `//` rounds to 0. A right schedule falls late or by degrees."""
-    trace, steps = run.trace, run.steps
-    named = [{rate.name or rate.site: rate for rate in in_order(rates_of(step))} for step in steps]
-    outer_skips = [time for time in trace.skips if sum(each.start < time < each.end for each in trace.loops) < 2]
-    for name in (name for name in named[0] if all(name in each for each in named)):
-        rates = [abs(float(each[name].number())) for each in named]
-        live = max((k + 1 for k, rate in enumerate(rates) if rate > _LOW * max(rates)), default=0)
-        if not live or rates[-1] > _NOTHING * max(rates):
-            continue
-        fall = steps[live].end
-        is_early = len(set(rates[:live])) <= ENOUGH_STEPS and all(time > fall for time in outer_skips)
-        is_sudden = rates[live - 1] > max(rates) / 2 and not trace.skips_between(steps[live - 1].end, fall)
-        is_for_long = any(time > fall for time in outer_skips) or len(steps) > ENOUGH_STEPS * live
-        if is_for_long and (is_early or is_sudden and all(map(stands_still, steps[live:]))):
-            reason = "this rate falls to almost nothing at once, so the later steps do not train"
-            yield Undecided(reason, named[live][name].site)
 
 
 def _reads_an_average(run: WeightHistory) -> Iterator[Undecided]:
@@ -272,18 +240,11 @@ def never_moves(run: WeightHistory, names: Sequence[str]) -> NeverMoves | None:
 
 def _zeros(step: Step) -> set[Value]:
     """The values that are multiples of a zero which the program spells out."""
-    found = set()
-    for value in walk(step.news, step.region.versions):
-        if value in step.region.versions:
-            continue
-        if is_constant(value):
-            is_zero = not value.number().any()
-        elif value.function is f.DIVIDE:
-            is_zero = value.args[0] in found
-        else:
-            is_multiple = is_product(value) or is_view(value) or value.function is f.NEGATE
-            is_zero = is_multiple and any(arg in found for arg in value.args)
-        if is_zero:
+    found: set[Value] = set()
+    for value in (each for each in walk(step.news, step.region.versions) if each not in step.region.versions):
+        is_multiple = is_product(value) or is_view(value) or value.function in (f.NEGATE, f.DIVIDE)
+        factors = value.args[:1] if value.function is f.DIVIDE else value.args
+        if is_number(value, 0) or is_multiple and not found.isdisjoint(factors):
             found.add(value)
     return found
 
@@ -298,20 +259,10 @@ _SIGNS = [
     _forgets_its_state,
     _ignores_its_state,
     _stands_still,
-    _loses_its_rate,
     _moves_twice,
     _is_made_once_for_two,
     _stalls,
     _idles,
-    has_signs_for_bits,
-    has_bits_for_signs,
-    adds_to_old_outputs,
-    keeps_old_entries,
-    shuffles_apart,
-    shuffles_a_list_apart,
-    picks_apart,
-    swaps_a_side,
-    pairs_anew,
-    overwrites_its_forward_pass,
-    has_one_target,
+    *targets.SIGNS,
+    *pairing.SIGNS,
 ]

@@ -14,7 +14,7 @@ from symnet.kernel.trace.record import Value
 from symnet.steps.doubts.reshaped_gradients import reshapes_its_gradient
 from symnet.steps.finding.history import Step, WeightHistory
 from symnet.steps.finding.outputs import ACTIVATIONS
-from symnet.steps.flow import downstream, extent, in_order, is_carried_from, labels_in, rearranged, signature
+from symnet.steps.flow import downstream, extent, in_order, is_carried_from, is_root, labels_in, rearranged, signature
 from symnet.steps.lifting.later_steps import has_zero_rate
 from symnet.steps.lifting.reading import LiftedStep
 from symnet.steps.loss.as_run import descends_as_run
@@ -137,12 +137,8 @@ def _has_stray_state(run: WeightHistory, step: Step, case: Case) -> Iterator[Und
     states = [value for value in part.inputs if extent(value) and value in following.fed_back]
     sums = (value for value in part.moving if value.function is f.ADD and not set(states).isdisjoint(value.args))
     strays = downstream((value for value in sums if value not in tails and value not in following.forward), part.moving)
-    if root := next((each for each in in_order(strays) if each.function is f.POWER and _is_root(each)), None):
+    if root := next((each for each in in_order(strays) if is_root(each) and extent(each)), None):
         yield Undecided("this is the root of an optimiser's state, which several updates read", root.site)
-
-
-def _is_root(power: Value) -> bool:
-    return bool(extent(power)) and bool(np.all(abs(power.args[1].number()) == 0.5))
 
 
 def _passes_twice(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:

@@ -35,7 +35,7 @@ _FEW, _MOST_COMPARED = 3, 1_000_000  # Examples, and entries.
 _MOST_OUTPUTS, _MOST_STEPS = 2000, 6
 
 
-def shuffles_apart(run: WeightHistory) -> Iterator[Undecided]:
+def _shuffles_apart(run: WeightHistory) -> Iterator[Undecided]:
     """`X[order[i : i + 8]]` beside `Y[i : i + 8]`; `shuffle(X)` alone; or `shuffle(X)` and then `shuffle(Y)`."""
     step = run.steps[-1]
     sides = first_inputs(step.region), [each.target for each in step.meetings]
@@ -95,7 +95,7 @@ def _checksums(table: Array) -> list[int]:
     return [zlib.crc32(np.asarray(row, float).tobytes()) for row in table]
 
 
-def shuffles_a_list_apart(run: WeightHistory) -> Iterator[Undecided]:
+def _shuffles_a_list_apart(run: WeightHistory) -> Iterator[Undecided]:
     """`random.shuffle(xs)`, where `ys` was made before, and is not put in the same order."""
     step = run.steps[-1]
     if not run.trace.shuffles or not step.meetings:
@@ -111,7 +111,7 @@ def shuffles_a_list_apart(run: WeightHistory) -> Iterator[Undecided]:
                 yield Undecided("this shuffles the inputs or the targets, and not the other with them", shuffle.site)
 
 
-def pairs_anew(run: WeightHistory) -> Iterator[Undecided]:
+def _pairs_anew(run: WeightHistory) -> Iterator[Undecided]:
     """Two steps have the same inputs and the same targets, each in some order, but not the same pairs.
 
     Once pairs have been repeated, others may be another class's, against the rest.
@@ -131,7 +131,7 @@ def pairs_anew(run: WeightHistory) -> Iterator[Undecided]:
             return
 
 
-def picks_apart(run: WeightHistory) -> Iterator[Undecided]:
+def _picks_apart(run: WeightHistory) -> Iterator[Undecided]:
     """`X[i]` beside `Y[j]`. The two may be a fixed number of rows apart, as in a forecast, but not now one, now two."""
     steps = [step for step in run.steps if step.has_one_output and first_inputs(step.region)]
     picks = [(_picks(first_inputs(step.region)), _picks([step.meetings[0].target])) for step in steps]
@@ -170,7 +170,7 @@ def _lag(ours: Array, theirs: Array) -> int | None:
     return int(lags[0]) if (lags == lags[0]).all() else None
 
 
-def swaps_a_side(run: WeightHistory) -> Iterator[Undecided]:
+def _swaps_a_side(run: WeightHistory) -> Iterator[Undecided]:
     """`net.forward(X_val)` overwrites the activations, and the next backward pass takes them with `Y`."""
     first, *later = run.steps
     if not first.has_one_output or not first_inputs(first.region):
@@ -212,7 +212,7 @@ def _is_changed_again(batch: Value, later: Value) -> bool:
     return False
 
 
-def overwrites_its_forward_pass(run: WeightHistory) -> Iterator[Undecided]:
+def _overwrites_its_forward_pass(run: WeightHistory) -> Iterator[Undecided]:
     """`net.forward(X)`, `net.forward(X_val)`, `net.backward(Y)`: the first pass meets no targets of its own."""
     if len(run.steps) < 2 or not (dropped := _dropped_pass(run.steps[0])) or not _dropped_pass(run.steps[1]):
         return
@@ -303,3 +303,13 @@ def _is_plain(step: Step, objective: Objective) -> bool:
     has_noise = any(origins.get(each) == "random" and each.serial > step.training_start for each in walk(inputs))
     is_first = step.previous is None  # Its noise may have been drawn before the training began.
     return not (has_noise or is_first or step.others) and step.earlier.isdisjoint(inputs)
+
+
+SIGNS = [
+    _shuffles_apart,
+    _shuffles_a_list_apart,
+    _picks_apart,
+    _swaps_a_side,
+    _pairs_anew,
+    _overwrites_its_forward_pass,
+]

@@ -11,25 +11,25 @@ from symnet.kernel.graph.tensor import walk
 from symnet.kernel.graph.values import Array
 from symnet.kernel.trace.record import Value
 from symnet.steps.finding.history import ENOUGH_STEPS, Step, WeightHistory
-from symnet.steps.flow import as_floats, depends_on, has_just, in_order, is_constant, rearranged, unscaled
+from symnet.steps.flow import as_floats, depends_on, has_just, in_order, is_constant, is_number, rearranged, unscaled
 from symnet.steps.updates import CLIPS, SUMS, Where, is_product, is_view, viewed
 
 _ENOUGH_EXAMPLES = 6
 
 
-def has_signs_for_bits(run: WeightHistory) -> Iterator[Undecided]:
+def _has_signs_for_bits(run: WeightHistory) -> Iterator[Undecided]:
     """Labels of -1 and 1, where a sigmoid's output is meant to reach them."""
     for output, target, error in run.steps[0].meetings:
-        is_squashed = output.function is f.DIVIDE and _is_one(output.args[0])
+        is_squashed = output.function is f.DIVIDE and is_number(output.args[0], 1)
         if is_squashed and (output.number() > 0).all() and has_just(viewed(target), -1, 1):
             yield Undecided("these targets are -1 or 1, but the outputs lie between 0 and 1", error.site)
 
 
-def has_bits_for_signs(run: WeightHistory) -> Iterator[Undecided]:
+def _has_bits_for_signs(run: WeightHistory) -> Iterator[Undecided]:
     """Labels of 0 and 1 in a margin, as in `1 - y * z` or `np.exp(y * z)`. One class then plays no part."""
     step = run.steps[0]
     for value in () if step.meetings else step.region.moving:
-        is_hinge = value.function in (f.SUBTRACT, *f.TESTS) and any(map(_is_one, value.args))
+        is_hinge = value.function in (f.SUBTRACT, *f.TESTS) and any(is_number(arg, 1) for arg in value.args)
         margins = map(unscaled, value.args) if is_hinge or value.function is f.EXP else ()
         factors = (arg for each in margins if each.function is f.MULTIPLY for arg in each.args)
         labels = (viewed(unscaled(each)) for each in factors if each not in step.earlier)
@@ -37,11 +37,7 @@ def has_bits_for_signs(run: WeightHistory) -> Iterator[Undecided]:
             yield Undecided("these labels are 0 or 1, but a margin needs -1 or 1", value.site)
 
 
-def _is_one(value: Value) -> bool:
-    return is_constant(value) and value.number().max() == 1
-
-
-def has_one_target(run: WeightHistory) -> Iterator[Undecided]:
+def _has_one_target(run: WeightHistory) -> Iterator[Undecided]:
     """`Y[:, labels] = 1`, or `T[j]` for an index that an inner loop has left behind."""
     first, last = run.steps[0], run.steps[-1]
     if not first.meetings or not all(step.meetings for step in run.steps):
@@ -93,7 +89,7 @@ def skips_its_activation(run: WeightHistory) -> Undecided | None:
     return None
 
 
-def adds_to_old_outputs(run: WeightHistory) -> Iterator[Undecided]:
+def _adds_to_old_outputs(run: WeightHistory) -> Iterator[Undecided]:
     """`total += w * x`, where `total` still holds the last forward pass's. A recurrent state meets a weight."""
     step = run.steps[-1]
     for value in step.region.inputs if step.previous else ():
@@ -103,7 +99,7 @@ def adds_to_old_outputs(run: WeightHistory) -> Iterator[Undecided]:
                 yield Undecided("this sum is never cleared, so each forward pass adds to the last", value.site)
 
 
-def keeps_old_entries(run: WeightHistory) -> Iterator[Undecided]:
+def _keeps_old_entries(run: WeightHistory) -> Iterator[Undecided]:
     """`target[label] = 1`, for one example after another, in an array or a list that is made only once."""
     for side in (_targets, _inputs):
         pairs = itertools.pairwise(map(side, run.steps))
@@ -135,3 +131,6 @@ def _is_kept(before: list[Value], after: list[Value]) -> bool:
     return all(
         depends_on(b, rearranged(a)) and b.site == a.site and (_entries(b) >= _entries(a)).all() for a, b in filled
     )
+
+
+SIGNS = [_has_signs_for_bits, _has_bits_for_signs, _adds_to_old_outputs, _keeps_old_entries, _has_one_target]

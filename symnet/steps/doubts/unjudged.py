@@ -1,4 +1,4 @@
-"""Training that belongs to none of the trainings that were found, and so would pass unjudged beside them."""
+"""What would pass beside trainings whose steps are all proved: one that was not found, or one that gets nowhere."""
 
 import itertools
 from collections import Counter
@@ -13,9 +13,11 @@ from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Value
 from symnet.steps.finding.history import ENOUGH_STEPS, Step, WeightHistory, first_inputs, tables_of
 from symnet.steps.finding.no_step import is_forward_pass, runs_idly
-from symnet.steps.flow import downstream, extent, is_constant
-from symnet.steps.lifting.later_steps import rates_of
+from symnet.steps.flow import downstream, extent, in_order, is_constant
+from symnet.steps.lifting.later_steps import rates_of, stands_still
 from symnet.steps.updates import SUMS, UpdateChain, is_product
+
+_LOW, _NOTHING = 0.11, 0.011  # Of the highest rate.
 
 
 def unjudged_training(
@@ -32,11 +34,11 @@ def unjudged_training(
     yield from _starts_and_is_lost([chain for chain in chains if chain.updates[0] not in judged], applied)
     yield from _follows_another(versions, touched, touched - applied, values)
     if product := runs_idly([value for value in values if value not in judged]):
-        yield Undecided(
-            "both passes of another network keep running here, but no step adds to its weights", product.site
-        )
+        reason = "both passes of another network keep running here, but no step adds to its weights"
+        yield Undecided(reason, product.site)
     for histories in trainings:
         yield from _resets_one_weight(histories)
+        yield from _loses_its_rate(histories[-1])
     yield from _starts_anew_each_epoch([histories[0] for histories in trainings])
 
 
@@ -108,16 +110,14 @@ def _starts_anew_each_epoch(runs: Sequence[WeightHistory]) -> Iterator[Undecided
             yield Undecided("this weight is made anew for each pass over the data", first.olds[0].site)
     for (olds, _, lengths), count in Counter(map(_course, runs)).items():
         if count > ENOUGH_STEPS and None not in lengths:
-            yield Undecided(
-                "the same training starts from this weight again and again: is its result kept?", olds[0].site
-            )
+            yield Undecided("the same training starts here again and again: is its result kept?", olds[0].site)
 
 
 def _course(run: WeightHistory) -> tuple[tuple[Value, ...], bytes, tuple[int | None, ...]]:
     """Its first weights, where they end up, and the lengths of its loops."""
     first, last = run.steps[0], run.steps[-1]
-    starts = [loop for loop in run.trace.loops if loop.start <= first.end and last.end <= loop.end]
-    return tuple(first.olds), last.news[0].number().tobytes(), tuple(loop.length for loop in starts)
+    around = [loop for loop in run.trace.loops if loop.start <= first.end and last.end <= loop.end]
+    return tuple(first.olds), last.news[0].number().tobytes(), tuple(loop.length for loop in around)
 
 
 def _resets_one_weight(runs: Sequence[WeightHistory]) -> Iterator[Undecided]:
@@ -146,3 +146,22 @@ def _takes_batches(run: WeightHistory) -> bool:
     first, *later = (first_inputs(step.region)[:1] for step in run.steps)
     is_once = all(first and each and not np.array_equal(first[0].number(), each[0].number()) for each in later)
     return bool(later) and is_once and _tables(run.steps[0]) == _tables(run.steps[-1])
+
+
+def _loses_its_rate(run: WeightHistory) -> Iterator[Undecided]:
+    """`rate *= 0.01` in each epoch, or a schedule that `//` rounds to 0. A right schedule falls late or by degrees."""
+    trace, steps = run.trace, run.steps
+    named = [{rate.name or rate.site: rate for rate in in_order(rates_of(step))} for step in steps]
+    outer_skips = [time for time in trace.skips if sum(each.start < time < each.end for each in trace.loops) < 2]
+    for name in (name for name in named[0] if all(name in each for each in named)):
+        rates = [abs(float(each[name].number())) for each in named]
+        live = max((k + 1 for k, rate in enumerate(rates) if rate > _LOW * max(rates)), default=0)
+        if not live or rates[-1] > _NOTHING * max(rates):
+            continue
+        fall = steps[live].end
+        is_early = len(set(rates[:live])) <= ENOUGH_STEPS and all(time > fall for time in outer_skips)
+        is_sudden = rates[live - 1] > max(rates) / 2 and not trace.skips_between(steps[live - 1].end, fall)
+        is_for_long = any(time > fall for time in outer_skips) or len(steps) > ENOUGH_STEPS * live
+        if is_for_long and (is_early or is_sudden and all(map(stands_still, steps[live:]))):
+            reason = "this rate falls to almost nothing at once, so the later steps do not train"
+            yield Undecided(reason, named[live][name].site)

@@ -10,7 +10,7 @@ import numpy as np
 from symnet.errors import Site, Undecided
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.derivatives import gradients
-from symnet.kernel.graph.operations import Einsum, Leaf
+from symnet.kernel.graph.operations import Einsum, Leaf, Slice
 from symnet.kernel.graph.sizes import Size
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.graph.values import Array, Point, evaluate
@@ -62,7 +62,8 @@ def _operands(reading: LiftedStep, again: set[Value]) -> Iterator[tuple[Value, b
     forward = step.forward or _under_loss(reading)
     weighed = forward.intersection(step.region.layers, nodes)
     examples = _example_sizes(reading, weighed)
-    with_data = downstream((each for each in step.region.inputs if not is_constant(each)), step.region.moving)
+    rows = [each for each in step.region.moving if isinstance(each.op, Slice)]  # An example may only pick a row.
+    with_data = downstream([*rows, *(each for each in step.region.inputs if not is_constant(each))], step.region.moving)
     # A graph's matrix mixes the examples, so what it multiplies is data.
     graphs = {
         each for each in step.region.inputs if each in nodes and each.ndim == 2 and examples >= set(nodes[each].shape)

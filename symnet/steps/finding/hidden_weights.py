@@ -15,7 +15,7 @@ from symnet.steps.flow import (
     in_order,
     is_alike,
     is_carried_from,
-    is_constant,
+    is_number,
     rates_in,
     side_by_side,
     unscaled,
@@ -71,7 +71,7 @@ def _is_moved(a: Value, b: Value, step: Step, after: Step) -> bool:
         return True  # A bias that the outputs move, and not their errors.
     if b.function in SUMS and b.args[0] is a and not {*step.olds, *step.news}.isdisjoint(b.args[1].args):
         return True  # `w -= rate * b`
-    return b in after.fed_back if step.meetings else is_carried_from(b, a) and a.shape != () and not _is_zero(a)
+    return b in after.fed_back if step.meetings else is_carried_from(b, a) and a.shape != () and not is_number(a, 0)
 
 
 def _drifts(a: Value, b: Value, is_added: bool) -> bool:
@@ -82,10 +82,6 @@ def _drifts(a: Value, b: Value, is_added: bool) -> bool:
     is_noise = any(a.trace.origins.get(value) == "random" and value.serial > a.serial for value in change)
     is_counter = all(np.array_equal(each.number(), np.round(each.number())) for each in (a, b))
     return not is_noise and (is_added or bool(a.shape) and not is_counter)
-
-
-def _is_zero(value: Value) -> bool:
-    return is_constant(value) and not value.number().any()
 
 
 def _moved_once(step: Step) -> Iterator[list[Value]]:

@@ -34,7 +34,7 @@ class Step:
     def handed(self) -> Handed | None:
         return self.olds[0].trace.handed.get(self.olds[0])
 
-    @property
+    @cached_property
     def start(self) -> int:
         """The time at which the last of its weights was made."""
         return max(old.serial for old in self.olds)

@@ -19,6 +19,7 @@ from symnet.steps.flow import (
     extent,
     in_order,
     is_constant,
+    is_number,
     labels_in,
     rearranged,
     union,
@@ -142,10 +143,6 @@ def _with_data(part: Region, is_data: Callable[[Value], bool]) -> Iterator[tuple
             yield from ((value, moving[0], each) for each in data if is_data(each) and not is_constant(each))
 
 
-def _is_number(value: Value, number: int) -> bool:
-    return is_constant(value) and bool((value.number() == number).all())
-
-
 def _multiplied_out(part: Region, is_data: Callable[[Value], bool]) -> Iterator[OutputAndTarget]:
     """`(1 - t) * y - t * (1 - y)`."""
 
@@ -153,7 +150,7 @@ def _multiplied_out(part: Region, is_data: Callable[[Value], bool]) -> Iterator[
         """Each `a` and `b` for which this is `a * (1 - b)`, or its negative."""
         term = _unsigned(term)[0]
         pairs = permutations(_unsigned(arg)[0] for arg in term.args) if term.function is f.MULTIPLY else ()
-        return {(a, b.args[1]) for a, b in pairs if b.function is f.SUBTRACT and _is_number(b.args[0], 1)}
+        return {(a, b.args[1]) for a, b in pairs if b.function is f.SUBTRACT and is_number(b.args[0], 1)}
 
     for value in (value for value in part.moving if value.function in SUMS):
         for output, target in factors(value.args[0]) | factors(value.args[1]):
@@ -181,7 +178,7 @@ def _subtracted_ones(part: Region) -> Iterator[OutputAndTarget]:
     """`y[3] -= 1`, with a plain index, or `y[t == 1] -= 1`. The target is what that takes away from `y`."""
     dented: dict[Value, OutputAndTarget] = {}
     for value in part.moving:
-        if value.function in SUMS and _is_number(value.args[1], 1 if value.function is f.SUBTRACT else -1):
+        if value.function in SUMS and is_number(value.args[1], 1 if value.function is f.SUBTRACT else -1):
             output = viewed(value.args[0])
             if not extent(value) and extent(output) and output not in part.versions:
                 dented[value] = OutputAndTarget(output, output, value)

@@ -27,6 +27,7 @@ from symnet.steps.flow import (
     has_just,
     is_carried_from,
     is_constant,
+    is_root,
     is_square,
     rearranged,
     replay,
@@ -262,8 +263,7 @@ def _is_norm_of(factor: Value, gradient: Value, step: Step) -> bool:
             break
         gradient = kept[0]
     parts = walk([factor], stop=Where(lambda value: value.serial <= gradient.serial))
-    is_root = any(part.function is f.POWER and np.all(abs(part.args[1].number()) == 0.5) for part in parts)
-    is_size = is_root or any(part.function is f.ABS for part in parts)
+    is_size = any(is_root(part) or part.function is f.ABS for part in parts)
     if not extent(gradient):  # Then only the sum tells a norm from Adagrad's root.
         is_size = is_size and any(isinstance(part.op, Einsum) and part.serial > gradient.serial for part in parts)
     return is_size and gradient in parts and gradient not in step.forward and gradient not in step.region.versions

@@ -31,7 +31,6 @@ class Update:
         self.step, self.old, self.new, self.skipped = step, step.olds[i], around.news[i], around.skipped
         self.kept = kept_values(step, self.new, around.tails[i])
         self.tail = set(around.tails[i])
-        self.start = step.start
 
     def operands(self, value: Value) -> Sequence[Value]:
         """Without what is skipped. Of an array that is changed entry by entry, the last entry speaks for all."""
@@ -66,7 +65,7 @@ class Update:
         )
 
     def state_in(self, value: Value) -> Value:
-        while value.serial > self.start and (isinstance(value.op, Apply) or is_renaming(value)):
+        while value.serial > self.step.start and (isinstance(value.op, Apply) or is_renaming(value)):
             earlier = [arg for arg in value.args if arg in self.step.earlier and extent(arg) == extent(value)]
             if len(earlier) != 1 or value.function in SUMS and value.name:
                 break
@@ -164,7 +163,7 @@ class RecurrenceReader:
             return False
         if value in self.step.region.reads and value not in self.update.tail:
             return True
-        return value.serial > self.update.start and any(map(self._is_fed, self.update.operands(value)))
+        return value.serial > self.step.start and any(map(self._is_fed, self.update.operands(value)))
 
     def formula(self, value: Value) -> Formula:
         update, reads = self.update, self.step.region.reads
@@ -179,7 +178,7 @@ class RecurrenceReader:
         if not self.gradient and value in reads and not self._is_arithmetic(value):
             return self.feeds.setdefault(self.original(value), sympy.Symbol(f"g{len(self.feeds)}", real=True))
         is_entrywise = isinstance(value.op, Apply | Reshape | Concatenate) or is_renaming(value)
-        if not is_entrywise or value.serial <= update.start or value in reads and value not in update.tail:
+        if not is_entrywise or value.serial <= self.step.start or value in reads and value not in update.tail:
             raise Undecided("the update reads a value that is not this weight's own gradient or state", value.site)
         args = tuple(map(self.formula, update.operands(value)))
         return (value.function, *args) if value.function and value not in update.skipped else args[0]
@@ -188,7 +187,7 @@ class RecurrenceReader:
         """Whether a value is made from the gradient or a state. Any other scalar is a number, such as a rate."""
         if value in self.symbols or value in self.step.region.reads:
             return True
-        is_recent = value in self.step.earlier and value.serial > self.update.start
+        is_recent = value in self.step.earlier and value.serial > self.step.start
         return is_recent and (bool(value.shape) or any(map(self._is_variable, value.args)))
 
     def _is_arithmetic(self, value: Value) -> bool:
