@@ -181,5 +181,11 @@ def test_a_training_whose_errors_pass_through_a_table_is_not_refused():
 
 
 def test_an_untrained_layer_above_an_embedding_is_not_taken_for_data():
-    start = "V = rng.normal(size=(3, 2))\nfor i in range(9):\n    h = np.tanh(W[i % 4])\n"
-    assert "--frozen V" in check(ARRAYS + start + "    W[i % 4] -= 0.1 * V @ (h @ V - X[i, :2]) * (1 - h**2)").message
+    start = "V = rng.normal(size=(3, 4))\nfor i in range(9):\n    h = np.tanh(W[i % 4]); u = h @ V; e = u @ w - y[i]\n"
+    step = "    W[i % 4] -= 0.1 * e * (V @ w) * (1 - h**2); w -= 0.1 * e * u"
+    assert "--frozen V" in check(ARRAYS + start + step).message
+
+
+def test_a_weight_that_is_multiplied_beside_one_that_is_added_to_is_not_refuted():
+    step = "e = X @ w + b - y; b -= 0.01 * e.sum(); w = w * np.exp(-0.01 * X.T @ e)"
+    assert check(WHOLE.replace("np.zeros(4)", "np.ones(4)").format(step)).verdict == "unknown"

@@ -263,6 +263,6 @@ _SIGNS = [
     _is_made_once_for_two,
     _stalls,
     _idles,
-    *targets.SIGNS,
     *pairing.SIGNS,
+    *targets.SIGNS,
 ]

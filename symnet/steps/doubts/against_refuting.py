@@ -186,8 +186,10 @@ def _does_more_than_add(run: WeightHistory, step: Step, case: Case) -> Iterator[
 
     for old, new in zip(step.olds, case.candidate.reading.optimiser.news):
         ends = Where(partial(is_end, old))
-        after = [value for value in walk([new], ends) if value not in ends]
-        if step.forward.isdisjoint(after) and any(each.function in (*CLIPS, f.WHERE, f.FLOOR, f.EXP) for each in after):
+        reached = walk([new], ends)
+        after = [value for value in reached if value not in ends]
+        bends = (f.EXP,) if old in reached else (*CLIPS, f.WHERE, f.FLOOR)  # A choice may only leave an update out.
+        if step.forward.isdisjoint(after) and any(each.function in bends for each in after):
             yield Undecided("this weight is rounded, shrunk or multiplied in a way that is no projection", new.site)
 
 

@@ -65,12 +65,10 @@ def _operands(reading: LiftedStep, again: set[Value]) -> Iterator[tuple[Value, b
     rows = [each for each in step.region.moving if isinstance(each.op, Slice)]  # An example may only pick a row.
     with_data = downstream([*rows, *(each for each in step.region.inputs if not is_constant(each))], step.region.moving)
     # A graph's matrix mixes the examples, so what it multiplies is data.
-    graphs = {
-        each for each in step.region.inputs if each in nodes and each.ndim == 2 and examples >= set(nodes[each].shape)
-    }
-    for value in (
-        each for each in step.region.moving if each in forward and (each.function in SUMS or is_product(each))
-    ):
+    matrices = (each for each in step.region.inputs if each in nodes and each.ndim == 2)
+    graphs = {each for each in matrices if examples.issuperset(nodes[each].shape)}
+    layers = (each for each in step.region.moving if each.function in SUMS or is_product(each))
+    for value in filter(forward.__contains__, layers):
         is_first_layer = is_product(value) and any(_is_weight(arg, step, with_data) for arg in value.args)
         is_bias = value.function in SUMS and not weighed.isdisjoint(value.args)
         for arg in (arg for arg in value.args if arg not in step.earlier and arg in nodes):
