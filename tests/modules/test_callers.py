@@ -169,3 +169,11 @@ def test_a_layer_that_trial_cannot_make_is_taken_from_a_caller_unless_it_has_opt
     report = symnet.check_file(tmp_path / "dense.py")
     assert report.verdict == verdict
     assert any("demo.py makes it" in note for note in report.notes) == (verdict != "unknown")
+
+
+def test_a_callers_relu_does_not_prove_a_layer_that_takes_its_slope_at_the_output(tmp_path):
+    (tmp_path / "dense.py").write_text(CURVED.replace("slope(self.x @ self.W)", "slope(self.forward(self.x))"))
+    (tmp_path / "demo.py").write_text(
+        MAKING.replace("1 - np.tanh(z) ** 2", "z > 0").replace("np.tanh(z)", "z * (z > 0)")
+    )
+    assert symnet.check_file(tmp_path / "dense.py").verdict == "unknown"

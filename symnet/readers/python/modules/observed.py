@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from symnet.errors import InputError
 from symnet.readers.python.functions.shapes import Word
 from symnet.readers.python.modules import names
 from symnet.readers.python.modules.calls import PairCall
@@ -47,7 +48,21 @@ def _domain(name: str, array: np.ndarray, others: Mapping[str, np.ndarray], name
     return ""
 
 
-def _borrowed(module: LoadedModule, pair: Pair) -> dict[str, Any]:
+def _may_hide_a_slope(call: PairCall) -> bool:
+    """Whether the layer holds a function such as ReLU, whose slope is the same at its input and at its output."""
+    assert call.pair.forward
+    held = [getattr(call.layer, "__dict__", {}).get(name) for name in call.pair.forward.function.__code__.co_names]
+    if not any(callable(each) or hasattr(each, "__dict__") for each in held):
+        return False
+    name = call.arrays[0]
+    try:
+        low, middle, high = (call.output(**{name: factor * call.drawn()[name]}) for factor in (0.99, 1, 1.01))
+    except InputError:
+        return True
+    return bool(np.mean(np.abs(low + high - 2 * middle) > 1e-9) < 0.5)
+
+
+def _borrowed(module: LoadedModule, pair: Pair) -> list[PairCall]:
     """The call that another program of the project makes, for a layer that trial cannot make.
 
     That is one layer with one set of options, so it speaks only for passes that have no branch.
@@ -55,21 +70,29 @@ def _borrowed(module: LoadedModule, pair: Pair) -> dict[str, Any]:
     assert pair.forward
     has_branch = pair.forward.has_branch or pair.backward.has_branch
     if not pair.owner or pair.is_container or pair.name in module.declarations or has_branch:
-        return {}
+        return []
     trial = Arguments(pair)
     if any(call.runs() for mode in trial.modes for call in trial.calls(mode)):
-        return {}
+        return []
     program, arguments = module.callers_layers.get((pair.forward.site.line, pair.owner.__name__), ("", {}))
     if arguments:
         arguments["self"].__class__ = pair.owner  # The other run has defined the class anew.
-        module.notes.append(f"`{pair.name}` is checked as {program} makes it and calls it")
-    return arguments
+    calls = _calls(pair, dict(arguments))
+    if not calls or _may_hide_a_slope(calls[0]):
+        return []
+    module.notes.append(f"`{pair.name}` is checked as {program} makes it and calls it")
+    return calls
 
 
 def observed_calls(module: LoadedModule, pair: Pair) -> list[PairCall]:
-    """The first call of the forward pass. Whole numbers are first read as reals, and then as labels."""
+    """The first call of the forward pass."""
     assert pair.forward
-    arguments = dict(module.calls.get((pair.forward.function.__code__, pair.owner)) or _borrowed(module, pair))
+    arguments = module.calls.get((pair.forward.function.__code__, pair.owner))
+    return _calls(pair, dict(arguments)) if arguments else _borrowed(module, pair)
+
+
+def _calls(pair: Pair, arguments: dict[str, Any]) -> list[PairCall]:
+    """Whole numbers are first read as reals, and then as labels."""
     layer = arguments.pop("self", None)
     packed = {name: tuple(value) for name, value in arguments.items() if _holds_named_arrays(value)}
     for name in packed:
