@@ -79,6 +79,7 @@ SCHEDULED = ARRAYS + "rate = 0.01\nfor epoch in range(60):\n    {}\n    " + STEP
 EPOCHS = ARRAYS + "rate = 0.01\nfor epoch in range(60):\n    for x, t in zip(X, y):\n"
 EPOCHS += "        w -= rate * x * (x @ w - t)\n    {}"
 LOGGED = "e = X @ w - y\n    if epoch % 20 == 0:\n        print(e)\n    {}w -= 0.01 * X.T @ e"
+ROWS = "x = X[:{}]; e = x @ w - y[:4]; loss = e @ e; w -= 0.01 * (x * e[:, None]).sum(0)"
 HANDED = ARRAYS + "def fit(w):\n    for i in range(5):\n        w = w - 0.01 * X.T @ (X @ w - y)\n    return w\n"
 HANDED += "for epoch in range(20):\n    {}fit(w)"
 FOLDS = ARRAYS + "for k in range(3):\n    rows, w = np.arange(4 * k, 4 * k + 8) % 12, np.zeros(4)\n"
@@ -105,6 +106,7 @@ TWINS = [
     ("almost nothing", SCHEDULED, "rate = 0.01 * max(0, 1 - epoch / 40)", "rate = 0.01 * ((70 - epoch) // 60)"),
     ("almost nothing", EPOCHS, "if epoch % 20 == 19: rate /= 10", "if epoch % 20: rate /= 10"),
     ("this same error again", WHOLE, LOGGED.format(""), LOGGED.format("    ")),
+    ("is broadcast", WHOLE, ROWS.format(4), ROWS.format(1)),
     ("is its result kept", HANDED, "w = ", ""),
     ("from other rows", FOLDS, "rows", ":8"),
     ("in another way", FRAME, "mixed", "frame"),

@@ -118,7 +118,7 @@ for epoch in range(40):
     "from other rows than its inputs": program(
         error="x = X[epoch % 3 * 4 :][:4]; e = x @ w + b - y[:4]", slopes="gw, gb = x.T @ e, e.sum()"
     ),
-    "the error is 12 by 12": program(error="e = (X @ w + b)[:, None] - y", slopes="gw, gb = X.T @ e.sum(1), e.sum()"),
+    "has shape (12, 12)": program(error="e = (X @ w + b)[:, None] - y", slopes="gw, gb = X.T @ e.sum(1), e.sum()"),
     "--frozen c": program(error="e = X @ w + c + b - y").replace("for epoch", "c = np.ones(1)\nfor epoch"),
     "it has no minimum": program(loss="loss = np.mean(e * 2)"),
     "not this other loss": program(loss="loss, mse = np.mean(np.arange(12) * e**2), np.mean(e**2)"),

@@ -71,13 +71,16 @@ def _sums_a_delta(change: Value, step: Step) -> bool:
 
 
 def _broadcasts_its_error(run: WeightHistory) -> Iterator[Undecided]:
-    """`prediction - y`, for a column of predictions and a flat `y`, compares each example with every target."""
+    """A column of predictions less a flat `y`, or one example's less a batch's, compares each with every target."""
     part = run.steps[0].region
-    for value in (each for each in part.moving if each.function is f.SUBTRACT and each.ndim == 2):
+    predictions = downstream(first_inputs(part), part.moving)
+    for value in (each for each in part.moving if each.function is f.SUBTRACT and 0 < each.ndim <= 2):
         count, sides = value.dimensions[0], sorted((arg.dimensions for arg in value.args), key=len)
         has_data = any(arg not in part.reads and not is_constant(arg) for arg in value.args)
-        if has_data and count > 1 and sides == [(count,), (count, 1)]:
-            yield Undecided(f"a column and a flat array broadcast here, so the error is {count} by {count}", value.site)
+        is_one_row = any(arg.dimensions == (1, *value.dimensions[1:]) for arg in predictions.intersection(value.args))
+        if has_data and count > 1 and (is_one_row or sides == [(count,), (count, 1)]):
+            reason = f"an output is broadcast against several targets here, so the error has shape {value.dimensions}"
+            yield Undecided(reason, value.site)
 
 
 def _drops_gradients(run: WeightHistory) -> Iterator[Undecided]:
