@@ -95,6 +95,23 @@ def test_passes_that_differ_or_depend_on_each_other_stay_unrolled(source):
     assert run_both(source) > 0
 
 
+GRIDS = ["np.ndindex(4, 3)", "np.ndindex(out.shape)", "np.ndindex(*out.shape)", "product(range(1, 4), range(0, 3, 2))"]
+
+
+@pytest.mark.parametrize("grid", GRIDS)
+def test_a_loop_over_a_grid_is_read_from_one_pass(grid):
+    setup = f"from itertools import product\nout = np.zeros((4, 3))\nfor i, j in {grid}:\n"
+    script = Script("loop.py", {("loop.py", None): SETUP + setup + " out[i, j] = np.sum(x[0, i:i+3, j:j+3] * k)"})
+    script.needs = script.needs._replace(unrolled=frozenset())
+    assert len(script.run_traced(Plan())[0].hooks.vectorising.done) == 2
+    assert run_both(setup + " out[i, j] = np.sum(x[0, i:i+3, j:j+3] * k)") == 0
+
+
+@pytest.mark.parametrize("line", ["if j == 1: break", "i += 1", "n = 2"])
+def test_a_loop_over_a_grid_keeps_its_meaning(line):
+    run_both(f"out, n = A + 0, 3\nfor i, j in np.ndindex(3, n):\n {line}\n out[i, j] += v[j]")
+
+
 def test_a_long_loop_that_no_single_pass_can_stand_for_is_not_tried():
     loop = "out, parts = v + 0, [v * 2, v * 3]\nfor t in reversed(range(200)):\n for a, b in zip(parts, parts):\n"
     script = Script("loop.py", {("loop.py", None): SETUP + loop + "  out = np.tanh(out * a + b * out)[:6]\n"})

@@ -10,6 +10,7 @@ from typing import Any
 from symnet.readers.python.rewriting.arithmetic import HugePowers, PlainOperands
 from symnet.readers.python.rewriting.branches import CaughtExceptions, Conditionals
 from symnet.readers.python.rewriting.calls import Calls, PlainData
+from symnet.readers.python.rewriting.grids import Grids
 from symnet.readers.python.rewriting.literals import Literals
 from symnet.readers.python.rewriting.loops import Loops
 from symnet.readers.python.rewriting.names import NameRecorder
@@ -30,8 +31,20 @@ def for_script(place: tuple[str, int | None], points: Points, uses_pandas: bool,
     watched, loops = partial(Watched, place=place, points=points, ignored=None), partial(Loops, place=place)
     pandas = (Pandas,) if uses_pandas else ()
     vectorised = (partial(Vectorised, place=place),) if vectorises else ()
-    return (watched, *vectorised, loops, Conditionals, NameRecorder, PlainData, Calls, *pandas, Literals, HugePowers)
+    return (
+        Grids,
+        watched,
+        *vectorised,
+        loops,
+        Conditionals,
+        NameRecorder,
+        PlainData,
+        Calls,
+        *pandas,
+        Literals,
+        HugePowers,
+    )
 
 
 def for_survey(place: tuple[str, int | None], points: Points, ignored: Container[Any]) -> Passes:
-    return partial(Watched, place=place, points=points, ignored=ignored), partial(Loops, place=place)
+    return Grids, partial(Watched, place=place, points=points, ignored=ignored), partial(Loops, place=place)
