@@ -112,6 +112,44 @@ def test_a_loop_over_a_grid_keeps_its_meaning(line):
     run_both(f"out, n = A + 0, 3\nfor i, j in np.ndindex(3, n):\n {line}\n out[i, j] += v[j]")
 
 
+def sliding(test, *lines, start="y = row = 0"):
+    return f"out, f = np.zeros((4, 6)), 2\n{start}\nwhile {test}:\n " + "\n ".join(lines) + "\nout = out + y * row"
+
+
+ROW = "out[row, :f] = x[0, y:y+2, :f].sum(0)"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        sliding("y + f <= x.shape[1]", ROW, "y += f", "row += 1"),
+        sliding("y + f < 6", ROW, "y += 2", "row += 1", start="y, row = 1, 2"),
+        sliding("y < 4", "y += 1", ROW, "row += 1"),
+        sliding("y < 0", ROW, "y += 1", "row += 1", start="y, row = 1, 2"),
+        sliding("y < f", ROW, "y += 1", "row += 1", "f = 3"),
+        sliding("y < 4", ROW, "y += 1", "row += 1", "if row == 1: y += 1"),
+        sliding("y < 5", ROW, "y += row + 1", "row += 1"),
+    ],
+)
+def test_a_while_loop_over_windows_keeps_its_meaning(source):
+    run_both(source)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "out = np.zeros((4, 4))\nr = 0\nwhile r + 3 <= 6:\n c = 0\n while c + 3 <= 6:\n"
+        "  out[r, c] = np.sum(x[0, r:r+3, c:c+3] * k)\n  c += 1\n r += 1",
+        "out, n = np.zeros((4, 4)), int((x.shape[1] - 3) / 1) + 1\n"
+        + nest("r:n c:n", "out[r, c] = np.sum(x[0, r:r+3, c:c+3] * k)"),
+    ],
+)
+def test_both_loops_of_a_convolution_are_read_from_one_pass(source):
+    script = Script("loop.py", {("loop.py", None): SETUP + source})
+    script.needs = script.needs._replace(unrolled=frozenset())
+    assert len(script.run_traced(Plan())[0].hooks.vectorising.done) == 2 and run_both(source) == 0
+
+
 def test_a_long_loop_that_no_single_pass_can_stand_for_is_not_tried():
     loop = "out, parts = v + 0, [v * 2, v * 3]\nfor t in reversed(range(200)):\n for a, b in zip(parts, parts):\n"
     script = Script("loop.py", {("loop.py", None): SETUP + loop + "  out = np.tanh(out * a + b * out)[:6]\n"})

@@ -134,9 +134,8 @@ def _beside(leader: UpdateChain, chains: list[UpdateChain]) -> list[UpdateChain]
         each for each in repeated if each.updates[0].serial < last.serial and each.updates[-1].serial > first.serial
     ]
     found = _fresh(_not_from_products(during, [leader]))
-    for chain in found:
-        is_like_weight = chain.looks_trained() or chain.olds[0].ndim < 2 and len(found) > 2
-        if len(chain.updates) > len(leader.updates) + 1 and not is_like_weight:
+    for chain in (each for each in found if len(each.updates) > len(leader.updates) + 1):
+        if not (chain.looks_trained() or chain.olds[0].ndim < 2 and len(found) > 2):
             reason = "this value is updated several times in each step, but not as a weight is"
             raise Undecided(reason, chain.updates[0].site)
     # A layer that is unfrozen late may show in the last step alone.

@@ -9,7 +9,7 @@ import sympy
 
 from symnet.kernel.graph.operations import Broadcast, Foreign, Leaf, Max, Range, Reshape, Slice, sizes_in
 from symnet.kernel.graph.sizes import Size, canonical_size
-from symnet.kernel.trace.record import Value
+from symnet.kernel.trace.record import Escape, Value
 from symnet.readers.numpy.memory import Memory
 from symnet.readers.numpy.operands import as_traced, as_value, length
 from symnet.readers.numpy.session import OpenPass, Session
@@ -142,7 +142,7 @@ class GenericPass:
         """Those of the pass, after the views that it has of the arrays that it writes to."""
         trace, memories = self.trace, set(written_to)
         values = trace.values[self.start :]
-        has_left_trace = self.counter.symbol in trace.pins or len(trace.escapes) > self._escapes
+        has_left_trace = self.counter.symbol in trace.pins or any(map(self._may_differ, trace.escapes[self._escapes :]))
         if self.open.has_effects or has_left_trace or any(map(self._is_new_input, values)):
             raise NotVectorised
         ties = dict.fromkeys(tie for value in values for tie in value.ties)
@@ -154,6 +154,12 @@ class GenericPass:
         if self.counter.symbol in trace.pins:
             raise NotVectorised
         return [*self._earlier_views(memories), *values]
+
+    def _may_differ(self, escape: Escape) -> bool:
+        """A number from before the loop, such as the count `int((n - f) / s) + 1`, is the same in each pass."""
+        value = escape.value
+        is_array = bool(value.shape) or any(old is value for _, old, _ in self.open.arrays.values())
+        return is_array or value.serial >= self.start
 
     def _earlier_views(self, memories: set[Memory]) -> list[Value]:
         """What the pass has read of these memories through views that were made before the loop."""

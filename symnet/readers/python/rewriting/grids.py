@@ -38,8 +38,7 @@ class Grids(RewritePass):
             items = ast.Call(ast.Name("range", ast.Load()), [axis], []) if are_lengths else axis
             body = [at(node if counter is counters[0] else counter, ast.For(counter, at(node.iter, items), body, []))]
         targets = ast.Tuple([ast.Name(name, ast.Store()) for name in names], ast.Store())
-        visited = map(self.visit, [at(node.iter, ast.Assign([targets], axes)), *body])
-        return [part for each in visited for part in (each if isinstance(each, list) else [each])]
+        return self.rewritten_all([at(node.iter, ast.Assign([targets], axes)), *body])
 
 
 def _keeps_to_its_counters(loop: ast.For) -> bool:

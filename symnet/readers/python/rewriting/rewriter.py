@@ -19,6 +19,11 @@ class RewritePass:
     def __init__(self, visit: Visit) -> None:
         self.visit = visit
 
+    def rewritten_all(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        """For a pass that spells one statement as others, which all passes then see."""
+        visited = map(self.visit, statements)
+        return [part for each in visited for part in (each if isinstance(each, list) else [each])]
+
 
 Passes: TypeAlias = tuple[Callable[[Visit], RewritePass], ...]
 

@@ -14,7 +14,7 @@ from typing import Any, NoReturn, Self
 from symnet.errors import InputError, LocatedError, Site, Undecided
 from symnet.kernel.deadline import clock
 from symnet.kernel.graph import functions
-from symnet.kernel.graph.operations import Apply, Einsum
+from symnet.kernel.graph.operations import Constant, Einsum
 from symnet.kernel.trace.record import Trace, Value
 from symnet.readers.numpy import Session, plain
 from symnet.steps.exploration import LoopWatcher, Plan, WatchedLoop
@@ -39,6 +39,16 @@ class SlowStart(InputError):
 
 class Stop(BaseException):
     """Ends the program. It is no `Exception`, so that the program's handlers let it pass."""
+
+
+def _ends_in_product(value: Value) -> bool:
+    """Whether this is `total + w * x`, as in a dot product of lists."""
+    term = value.args[1] if value.function is functions.ADD else value
+    return (
+        term is not value
+        and term.function is functions.MULTIPLY
+        and not any(isinstance(arg.op, Constant) for arg in term.args)
+    )
 
 
 class LoopBudget:
@@ -99,7 +109,8 @@ class LoopBudget:
             if isinstance(value.op, Einsum):
                 is_product = sum(labels_in(arg) is None for arg in value.args) > 1  # `T[label]` only picks.
             else:
-                is_product = value.op == Apply(functions.MULTIPLY) and all(arg.args for arg in value.args)
+                is_product = value.function is functions.MULTIPLY and all(arg.args for arg in value.args)
+                is_product = is_product or _ends_in_product(value) and _ends_in_product(value.args[0])
             if is_product or not self.mixed.isdisjoint(value.args):
                 self.mixed.add(value)
                 self.last_mixed = value.serial
