@@ -90,7 +90,7 @@ def decide(
     """
     claims = rederived(claims)
     narrowed = fixed_at(claims, fixed)
-    proof = _proof_of(reading_both_triangles(narrowed, guide, deadline), guide, deadline)
+    proof = _proof_of(reading_both_triangles(narrowed, guide, deadline), guide, deadline, bool(rates and rates.own))
     answers: list[Theorem | NoTheorem] = [NoTheorem("no proof")] * len(claims)
     decision = Decision(answers, [REAL_ARITHMETIC, *proof.assumptions], dict(fixed))
     factors = {i: factor for i, factor in enumerate(proof.factors) if factor is not None}
@@ -108,10 +108,10 @@ def decide(
     return decision
 
 
-def _proof_of(goals: Sequence[Claim], guide: MakeGuide, deadline: Deadline) -> Proof:
+def _proof_of(goals: Sequence[Claim], guide: MakeGuide, deadline: Deadline, has_run: bool) -> Proof:
     def attempt(claims: Sequence[Claim]) -> Proof:
         losses = [claim.loss for claim in claims if claim.loss]
-        return prove([(claim.written, claim.true) for claim in claims], guide, deadline, losses)
+        return prove([(claim.written, claim.true) for claim in claims], guide, deadline, losses, has_run)
 
     first = attempt(goals)
     if None not in first.factors or not (cleared := clearing_factors(goals)):

@@ -85,3 +85,18 @@ def test_a_loop_that_makes_labels_one_hot_is_no_step():
 def test_a_loop_that_scores_each_row_after_an_epoch_is_not_traced_to_its_end():
     scored = SHUFFLED.format(rows="order", target="t") + "    for row in X[:3000]:\n        score = np.tanh(row @ W)\n"
     assert len(reader(DATA, scored).trace(Start()).values) < 8000
+
+
+def test_a_wide_first_layer_in_lists_is_part_of_the_first_step():
+    source = """
+import random
+data = [([random.random() for _ in range(34)], random.random()) for _ in range(4)]
+v = [[random.random() for _ in range(34)] for _ in range(16)]
+for step in range(40):
+    x, t = data[step % 4]
+    error = sum([sum(row[j] * x[j] for j in range(34)) for row in v]) - t
+    for row in v:
+        for j in range(34):
+            row[j] -= 0.001 * error * x[j]
+"""
+    assert examined(source).verdict == "proved"

@@ -150,6 +150,11 @@ def test_both_loops_of_a_convolution_are_read_from_one_pass(source):
     assert len(script.run_traced(Plan())[0].hooks.vectorising.done) == 2 and run_both(source) == 0
 
 
+def test_a_loop_over_channels_sends_each_gradient_to_its_own_winner():
+    winner = "a, b = np.unravel_index(x[c, 2*i:2*i+2, 2*j:2*j+2].argmax(), (2, 2))"
+    assert run_both("out = x * 0\n" + nest("c:3 i:3 j:3", winner, "out[c, 2*i+a, 2*j+b] = x[c, i, j]")) == 0
+
+
 def test_a_long_loop_that_no_single_pass_can_stand_for_is_not_tried():
     loop = "out, parts = v + 0, [v * 2, v * 3]\nfor t in reversed(range(200)):\n for a, b in zip(parts, parts):\n"
     script = Script("loop.py", {("loop.py", None): SETUP + loop + "  out = np.tanh(out * a + b * out)[:6]\n"})

@@ -16,6 +16,7 @@ from symnet.kernel.graph.tensor import walk
 from symnet.kernel.proof.flatten import Blocks, flatten
 from symnet.kernel.proof.kinks import TIES, rewritten
 from symnet.kernel.proof.layout import Misfit
+from symnet.kernel.proof.maxima import picks_a_winner
 from symnet.kernel.proof.merging import MakeGuide, Merger
 from symnet.kernel.proof.normal_form import ANY_FACTOR
 from symnet.kernel.proof.shifts import as_products
@@ -23,6 +24,7 @@ from symnet.kernel.proof.signs import POSITIVE
 from symnet.kernel.proof.terms import Term, Terms, below
 
 _SECONDS_FOR_SHIFTS = 1.5
+NO_TIES = "no two entries tie for a maximum, except at the floor of a ReLU"
 _OF_MATRICES = {
     "inverse": "each matrix whose inverse or determinant is taken is invertible",
     "cholesky": "each matrix whose Cholesky factor is taken is positive definite",
@@ -38,14 +40,19 @@ class Proof:
 
 
 def prove(
-    pairs: Sequence[tuple[Node, Node]], guide: MakeGuide, deadline: Deadline, losses: Sequence[Node] = ()
+    pairs: Sequence[tuple[Node, Node]],
+    guide: MakeGuide,
+    deadline: Deadline,
+    losses: Sequence[Node] = (),
+    has_run: bool = False,
 ) -> Proof:
     """Raises `Misfit` if a size must be pinned first, and `Undecided` at a limit. Each pair has one shape.
 
-    `losses` are given if the second of each pair is a derivative of one of them.
+    `losses` are given if the second of each pair is a derivative of one of them. If there is a run against which to
+    check it, the proof may assume that maxima have no ties.
     """
     with np.errstate(all="ignore"):
-        proof = _prove_shifted(pairs, guide, deadline)
+        proof = _prove_shifted(pairs, guide, deadline, has_run)
         factors, tried = proof.factors, []
         if not losses or None not in factors:
             return proof
@@ -55,7 +62,7 @@ def prove(
             others = [(written, true) for (written, _), true in zip(left, slopes)]
             if others != left and others not in tried:
                 tried.append(others)
-                retried = _prove_shifted(others, guide, deadline)
+                retried = _prove_shifted(others, guide, deadline, has_run)
                 found = iter(retried.factors)
                 factors = [next(found) if factor is None else factor for factor in factors]
                 proof.assumptions.extend(retried.assumptions)
@@ -76,27 +83,40 @@ def same_factor(a: sympy.Expr, b: sympy.Expr) -> bool:
     return bool(a == b or (a.has(sympy.Add) or b.has(sympy.Add)) and sympy.cancel(a - b) == 0)
 
 
-def _prove_shifted(pairs: Sequence[tuple[Node, Node]], guide: MakeGuide, deadline: Deadline) -> Proof:
+def _prove_shifted(pairs: Sequence[tuple[Node, Node]], guide: MakeGuide, deadline: Deadline, has_run: bool) -> Proof:
     """Where blocks do not fit, try products before a size is given up."""
     try:
-        return _prove(pairs, guide, deadline)
+        return _prove(pairs, guide, deadline, has_run)
     except Misfit as misfit:
         roots = [side for pair in pairs for side in pair]
         with suppress(Misfit, Undecided):
             if (sides := as_products(roots, misfit.symbols)) != roots:
-                proof = _prove_shifted(list(zip(sides[::2], sides[1::2])), guide, deadline.within(_SECONDS_FOR_SHIFTS))
+                products = list(zip(sides[::2], sides[1::2]))
+                proof = _prove_shifted(products, guide, deadline.within(_SECONDS_FOR_SHIFTS), has_run)
                 if None not in proof.factors:
                     return proof
         raise
 
 
-def _prove(pairs: Sequence[tuple[Node, Node]], guide: MakeGuide, deadline: Deadline) -> Proof:
-    terms = Terms()
+def _prove(pairs: Sequence[tuple[Node, Node]], guide: MakeGuide, deadline: Deadline, has_run: bool) -> Proof:
     # The second of each pair comes first, so that its terms are the ones that are kept.
-    flat = flatten([pair[side] for side in (1, 0) for pair in pairs], terms)
+    sides = [pair[side] for side in (1, 0) for pair in pairs]
+    flat = flatten(sides, terms := Terms())
+    # As in pooling after a second convolution, where no entry has an input to itself.
+    if has_run and terms.has_open_ties:
+        written = below(view.term for blocks in flat[len(pairs) :] for view in blocks.values())
+        if any(map(picks_a_winner, written)):
+            proof = _compared(flatten(sides, untied := Terms(excludes_ties=True)), untied, guide, deadline)
+            if None not in proof.factors:
+                return Proof(proof.factors, [*proof.assumptions, NO_TIES])
+    return _compared(flat, terms, guide, deadline)
+
+
+def _compared(flat: Sequence[Blocks], terms: Terms, guide: MakeGuide, deadline: Deadline) -> Proof:
+    """The second half of `flat` against the first."""
     roots = [view for blocks in flat for view in blocks.values()]
     merger = Merger(terms, roots, guide([root.term for root in roots], deadline), deadline)
-    factors = [_common_factor(merger, a, b) for a, b in zip(flat[len(pairs) :], flat)]
+    factors = [_common_factor(merger, a, b) for a, b in zip(flat[len(flat) // 2 :], flat)]
     assumptions = [text for term in below(view.term for view in roots) for text in _assumptions(term)]
     divisors = {factor.as_numer_denom()[1] for factor in merger.factors if not factor.is_Rational}
     assumptions += sorted(f"{divisor} is not zero" for divisor in divisors if not divisor.is_positive)

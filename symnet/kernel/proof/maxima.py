@@ -55,11 +55,24 @@ def first_winner(terms: Terms, parts: Sequence[Part], number: int, is_first: Vie
     return chosen and terms.map(f.MULTIPLY, terms.map(f.EQUAL, parts[number][0], largest(terms, parts)), chosen)
 
 
+def picks_a_winner(term: Term) -> bool:
+    is_test = term.data in (f.EQUAL, f.AT_LEAST)
+    return term.kind == "argmax" or is_test and any(_is_largest(arg) for arg, _ in term.args)
+
+
+def _is_largest(term: Term) -> bool:
+    return term.kind == "max" or term.data is f.MAXIMUM and any(arg.kind == "max" for arg, _ in term.args)
+
+
 def _unless_all_tie(terms: Terms, parts: Sequence[Part], if_one_wins: View, if_all_tie: View) -> View | None:
     """Distinct entries have one winner. So do those of their ReLU, unless none is positive: then all tie."""
     inner, floor = _without_floor(parts)
-    if not any(all(at_least(extent, 1) for extent in over.values()) for _, over in parts) or not _are_distinct(inner):
+    if not any(all(at_least(extent, 1) for extent in over.values()) for _, over in parts):
         return None
+    if not _are_distinct(inner):
+        terms.has_open_ties = True
+        if not terms.excludes_ties:
+            return None
     if floor is None:
         return if_one_wins
     return terms.map(f.WHERE, terms.map(f.GREATER, largest(terms, inner), floor), if_one_wins, if_all_tie)

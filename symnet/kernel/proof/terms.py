@@ -69,9 +69,14 @@ def below(roots: Iterable[Term], entered: Any = None) -> list[Term]:
 
 
 class Terms:
-    """Makes terms, each once."""
+    """Makes terms, each once.
 
-    def __init__(self) -> None:
+    It `has_open_ties` once it has met a maximum whose entries are not known to differ. They are taken to, if it
+    `excludes_ties`.
+    """
+
+    def __init__(self, excludes_ties: bool = False) -> None:
+        self.excludes_ties, self.has_open_ties = excludes_ties, False
         self._known: dict[Hashable, Term] = {}
         self.zero, self.one = self.constant(sympy.S.Zero), self.constant(sympy.S.One)
 

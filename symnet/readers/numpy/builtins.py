@@ -9,9 +9,8 @@ import numpy as np
 import sympy
 
 from symnet.kernel.graph import functions as f
-from symnet.kernel.graph.operations import Apply, Constant
+from symnet.kernel.graph.operations import Constant
 from symnet.kernel.graph.sizes import canonical_size, quotient, symbols_in
-from symnet.kernel.graph.tensor import fold
 from symnet.kernel.trace.record import Value
 from symnet.readers.numpy.dispatch import Operation, as_number, call, recording
 from symnet.readers.numpy.operands import SCALARS, as_size, as_value, retyped
@@ -111,26 +110,30 @@ def _int(*args: Any, **keywords: Any) -> Any:
         return int(*args, **keywords)
     if isinstance(thing, Number) and isinstance(thing.real_value, int | np.integer) and not varies(thing):
         return retyped(thing, int(thing.real_value))
+    if isinstance(thing, Number) and (size := _as_size(thing)) is not None:
+        return size
     if isinstance(thing, Number) and thing.is_constant:
-        return int(unbox(thing, "`int`")) if (size := _as_size(thing)) is None else size
+        return int(unbox(thing, "`int`"))
     return call(_TO_INT, args, {})
 
 
-def _rational_form(value: Value, operands: list[Any]) -> Any:
-    """Arithmetic on sizes and constants as a SymPy expression. Anything else gives None."""
+def _rational_form(value: Value, depth: int = 6) -> Any:
+    """Short arithmetic on sizes, constants and whole literals, as a SymPy expression. Anything else gives None."""
     if isinstance(value.op, Constant):
         return value.op.value
-    if isinstance(value.op, Apply) and value.op.function in (f.ADD, f.SUBTRACT, f.MULTIPLY, f.DIVIDE):
-        return None if None in operands else value.op.function.form(*operands)
+    if value.trace.origins.get(value) == "literal" and not value.shape and value.number().dtype.kind == "i":
+        return sympy.Integer(int(value.number()))
+    if depth and value.function and value.function in (f.ADD, f.SUBTRACT, f.MULTIPLY, f.DIVIDE):
+        operands = [_rational_form(arg, depth - 1) for arg in value.args]
+        return None if None in operands else value.function.form(*operands)
     return None
 
 
 def _as_size(ratio: Number) -> Number | None:
     """`int(n / 2)` is `n // 2`."""
-    if (session := recording()) is None or not session.policy.splits_on_sizes or not ratio.belongs_to(session):
+    if (session := recording()) is None or not ratio.belongs_to(session):
         return None
-    value = as_value(ratio)
-    if (form := fold([value], _rational_form)[value]) is None:
+    if (form := _rational_form(as_value(ratio))) is None:
         return None
     parts = [canonical_size(part) for part in sympy.fraction(sympy.together(form))]
     if not symbols_in(*parts) or any(quotient(part, 1) is None for part in parts) or ratio.real_value % 1:

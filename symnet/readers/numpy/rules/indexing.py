@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import sympy
 
 from symnet.kernel.graph import build
 from symnet.kernel.graph import functions as f
@@ -143,7 +144,12 @@ def _within_window(x: Value, items: list[Any]) -> tuple[Value, list[Any]]:
     first = sum(map(_axes_taken, before))
     if any(each.shape for each in indices) or not (window := window_of(indices, x.dimensions[first:])):
         return x, items
-    return window.of(x, first), [*before, *window.indices, *after]
+    items = [*before, *window.indices, *after]
+    for place, item in enumerate(items):  # A channel comes first, so that a loop over channels writes to its own.
+        if isinstance(item, int | sympy.Expr):
+            at = position(item, x.shape[axis := sum(map(_axes_taken, items[:place]))])
+            x, items[place] = build.section(x, axis, at, at + 1), 0
+    return window.of(x, first), items
 
 
 def select(source: Value, index: Any, may_pick: bool = True) -> Selection:
