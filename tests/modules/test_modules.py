@@ -712,3 +712,32 @@ def test_a_layer_that_clips_its_gradient_is_not_refuted(check):
     lasts = {"Clips": "self.dW /= max(1, np.linalg.norm(self.dW))", "Forgets": "self.dW = np.sign(self.dW)"}
     report = check(*(STORING.format(name=name, last=last) for name, last in lasts.items()))
     assert verdicts(report) == {"Clips": "unknown", "Forgets": "refuted"}
+
+
+@pytest.mark.parametrize("width", [3, 5, 6, 16])
+def test_a_layer_that_chooses_its_own_width_is_given_rows_of_it(check, width):
+    layer = f"""
+    class Gain:
+        def __init__(self, dim={width}):
+            self.gamma = np.ones(dim)
+        def forward(self, x):
+            self.x = x
+            return x * self.gamma
+        def backward(self, dout):
+            self.dgamma = (dout * self.x).sum(0)
+            return dout * self.gamma
+    """
+    report = check(layer)
+    assert report.verdict == "proved" and 'the inputs are `Gain(x="n d")`, found by trial' in report.assumptions
+
+
+def test_b_beside_a_is_no_bias(check):
+    pair = """
+    def product_forward(a, b):
+        return a * b, (a, b)
+    def product_backward(dout, cache):
+        a, b = cache
+        db = dout * b
+        return dout * b, db
+    """
+    assert [edit.text.strip() for edit in check(pair).patch] == ["db = dout * a"]

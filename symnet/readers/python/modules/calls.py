@@ -139,6 +139,14 @@ class PairCall:
         held = [each for each in tuples if all(type(size) is int for size in each)]
         return next((len(each) for each in (shape, shape[1:]) if each in held), 0)
 
+    @property
+    def own_widths(self) -> list[int]:
+        """The sizes of the layer's weights, if it can be made."""
+        with suppress(InputError):
+            layer = self._layer()
+            return sorted({size for each in numbers_in(layer, PrivateCopy()).values() for size in np.shape(each)})
+        return []
+
     def output(self, **changes: Any) -> np.ndarray:
         """The first array of a plain forward pass at random inputs. Raises `InputError` if there is none."""
         forward = self.pair.forward

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 _SIZES = {"n": 3, "d": 4, "m": 5, "t": 2, "e": 6}
+_WIDEST = 32
 _IMAGES = {"n": 2, "p": 3, "q": 2}
 
 
@@ -83,6 +84,14 @@ LAYOUTS = (
     ShapeGuesses("1 d", ("1 d", "1 m"), ("d m", "m d", "m m"), ("1 m", "m", "1 d"), ("1 d", "1 m"), narrow=True),
     ShapeGuesses("n d", ("n d",), ("n d",), ("n d", ""), ("n d",), narrow=True),
 )
+
+
+def of_width(width: int) -> list[ShapeGuesses]:
+    """Rows and columns for a layer that has chosen its own width. Or an image might fit it by luck."""
+    sizes = {name: _SIZES["d"] if size == width else size for name, size in _SIZES.items()} | {"d": width}
+    return [each._replace(sizes=sizes) for each in LAYOUTS[:2]] if 1 < width <= _WIDEST and sizes != _SIZES else []
+
+
 # For two heads, of 3 entries each.
 HEADS = tuple(_rows(data, "")._replace(sizes={"n": 5, "t": 4, "d": 6, "m": 8, "e": 7}) for data in ("n t d", "n d"))
 # Only a loss is tried with one output. For a layer, these would excuse `db = dout.sum()`.

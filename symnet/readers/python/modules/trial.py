@@ -17,7 +17,7 @@ from symnet.readers.python.modules.calls import PairCall
 from symnet.readers.python.modules.code import UserFunction
 from symnet.readers.python.modules.containers import activations_for, layers_for
 from symnet.readers.python.modules.declarations import InputDeclaration
-from symnet.readers.python.modules.layouts import HEADS, LAYOUTS, ONE_OUTPUT, ShapeGuesses
+from symnet.readers.python.modules.layouts import HEADS, LAYOUTS, ONE_OUTPUT, ShapeGuesses, of_width
 from symnet.readers.python.modules.pairs import Pair
 
 _MOST_CALLS = 96  # Of one layout.
@@ -215,7 +215,8 @@ class Arguments:
         arrays = [name for name in passed if name in open_names or is_shape(self.declared.get(name))]
         target = names.target_among(arrays) if len(arrays) > 1 and self.pair.may_be_loss else None
         has_weights = any(map(names.is_weight, arrays))
-        is_distance = not has_weights and not names.LOSS.isdisjoint(names.words(self.pair.name))  # As `mse(a, b)` is.
+        is_loss = not names.LOSS.isdisjoint(names.words(self.pair.name))
+        is_distance = not has_weights and (is_loss or "a" in arrays)  # As `mse(y, b)` and `cosine(a, b)` are.
         biases = [] if is_distance else list(filter(names.is_bias, open_names + arrays))
         data = [name for name in arrays if not (names.is_weight(name) or name in biases or name == target)]
         roles: list[tuple[Callable[[str], bool], tuple[str, ...]]] = [
@@ -258,6 +259,8 @@ class Arguments:
         layouts = [*LAYOUTS, *ONE_OUTPUT] if self.pair.may_be_loss else list(LAYOUTS)
         if self.pair.may_be_loss and not {"w", "theta"}.isdisjoint(open_names):  # As against `W`, a matrix.
             layouts.insert(0, ONE_OUTPUT[0])
+        if self.pair.owner and set(open_names) <= set(self.forward.parameters):
+            layouts[:0] = [each for width in self.call(settings, {}).own_widths for each in of_width(width)]
         if self._heads:
             layouts = list(HEADS)
         for layout in sorted(layouts, key=lambda each: each.narrow):
