@@ -10,9 +10,7 @@ TRAIN = "Do[w -= 0.1 (xs.w - ts).xs, {50}];\n"
 
 
 @pytest.fixture
-def check(tmp_path, monkeypatch):
-    monkeypatch.setattr("symnet.checks.conclusion._diagnose", lambda *args: None)
-
+def check(tmp_path, no_diagnosis):
     def run(text):
         (tmp_path / "net.wl").write_text(text)
         return check_file(tmp_path / "net.wl")

@@ -21,8 +21,7 @@ def check(tmp_path):
 
 
 @pytest.mark.parametrize("style", STYLES)
-def test_a_right_program_is_proved_for_all_sizes_and_a_wrong_one_refuted(style, check, monkeypatch):
-    monkeypatch.setattr("symnet.checks.conclusion._diagnose", lambda *args: None)
+def test_a_right_program_is_proved_for_all_sizes_and_a_wrong_one_refuted(style, check, no_diagnosis):
     text, (right, wrong) = STYLES[style]
     report = check(DATA + text)
     assert (report.verdict, report.scope) == ("proved", "all-sizes"), str(report)
