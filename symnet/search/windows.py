@@ -47,8 +47,10 @@ class NumericGuide:
         bucket = round((math.log(first) - math.log(second)) * _BUCKETS) if first and second else 0
         if term.kind in ("map", "sum"):
             near = [other for key in (bucket, bucket - 1, bucket + 1) for other in self._buckets.get(key, ())]
-            if term.facts.mask or first == second:  # Masks agree by chance, and the count of any maximum's ties is 1.
+            if term.facts.mask:  # Masks agree by chance.
                 near = [other for other in near if not (term.cone ^ other.cone) & self._values.inputs]
+            if first == second:  # The count of any maximum's ties is 1.
+                near = [other for other in near if (term.cone ^ other.cone).bit_count() < _SMALL_WINDOW]
             yield from itertools.islice(self._matches(term, near[:_MOST_COMPARED]), _MOST_OFFERED)
         self._buckets.setdefault(bucket, []).append(term)
 

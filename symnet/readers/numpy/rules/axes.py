@@ -109,7 +109,7 @@ def strided(x: Value, axis: int, start: Size, stop: Size, step: int) -> Value:
     counts = (quotient(canonical_size(stop - start + spare), step) for spare in range(min(step, MOST_UNROLLED)))
     if (count := next((each for each in counts if each is not None), None)) is not None and length(count) > 0:
         for first in (start - offset, start):
-            if at_least(size, last := canonical_size(first + count * step)) or last == stop:
+            if at_least(size, last := canonical_size(first + count * step)) or at_least(stop, last):
                 groups = build.section(x, axis, first, last)
                 groups = build.reshape(groups, (*x.shape[:axis], count, step, *x.shape[axis + 1 :]))
                 return entry(groups, axis + 1, canonical_size(start - first))
