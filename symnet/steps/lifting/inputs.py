@@ -130,6 +130,9 @@ class _InputFinder:
         if is_counting and (isinstance(viewed(labels).op, Range) or not labels.name and not labels.args):
             if labels is not classes:
                 self.end(labels, "rows", classes.shape[0])
+        elif _is_mirror(labels):
+            self.entered.update(walk([labels]))
+            return False
         elif ((numbers >= 0) & (numbers < count) & (numbers == np.round(numbers))).all():
             labels = viewed(labels) if self.original(labels) in self.entered else labels
             self.end(labels, "labels", classes.shape[0])
@@ -376,6 +379,11 @@ def _is_selector(value: Value) -> bool:
         return False
     ends = ends_under([value], lambda each: not isinstance(each.op, Apply | Reshape))
     return all(isinstance(each.op, Range | Constant) for each in ends)
+
+
+def _is_mirror(value: Value) -> bool:
+    """The positions of an axis backwards, as in `kernel[::-1]`."""
+    return value.function is f.SUBTRACT and is_constant(value.args[0]) and isinstance(value.args[1].op, Range)
 
 
 def _cutting(value: Value) -> list[Value]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from symnet.kernel.graph import build
+from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Slice, with_size
 from symnet.kernel.graph.sizes import Shape, Size, at_least, canonical_size, product, quotient
 from symnet.kernel.trace.record import Value
@@ -88,6 +89,13 @@ def sorted_axis(index: Value) -> int | None:
     while isinstance(index.op, Slice):
         index = index.args[0]
     return active().orders[index][1] if index in active().orders else None
+
+
+def window_selector(like: Value, size: Size, count: Size, width: Size, first: Size = 0, stride: int = 1) -> Value:
+    """By window, place in it, and position along an axis of this `size`: 1 where the place is at that position."""
+    starts = build.reshape(build.positions(like, count) * stride + first, (count, 1, 1))
+    places = build.reshape(build.positions(like, width), (width, 1))
+    return like.apply(f.EQUAL, starts + places - build.positions(like, size), 0)
 
 
 def reversed_axis(x: Value, axis: int) -> Value:

@@ -10,11 +10,21 @@ from symnet.kernel.graph.matrices import inverse
 from symnet.kernel.graph.sizes import Size, at_least, canonical_size
 from symnet.kernel.trace.record import Value
 from symnet.readers.numpy.operands import as_shape, length, pinned
-from symnet.readers.numpy.rules.axes import MOST_UNROLLED, flattened, listed_axes, padded, reversed_axis, sized
+from symnet.readers.numpy.rules.axes import (
+    MOST_UNROLLED,
+    flattened,
+    listed_axes,
+    padded,
+    reversed_axis,
+    sized,
+    window_selector,
+)
 from symnet.readers.numpy.rules.joins import bordered
 from symnet.readers.numpy.rules.masks import padded_factors
 from symnet.readers.numpy.rules.table import RULES, Raw, rule
 from symnet.readers.numpy.session import Unmodelled
+
+_WIDEST_IMAGE = 128
 
 
 def _meeting(a: Value, b: Value, pairs: Sequence[tuple[int, int]]) -> tuple[Value, Value]:
@@ -119,10 +129,15 @@ for _name in ("add", "subtract", "multiply", "divide", "equal", "maximum", "mini
 
 def _windows(x: Value, axis: int, width: Size) -> Value:
     """A new last axis, along which `x` is shifted by 0, 1, ..., width - 1."""
-    if length(width) > MOST_UNROLLED:
+    is_image = x.trace.names_axes and x.ndim > 1 and x.dimensions[axis] <= _WIDEST_IMAGE
+    if length(width) > MOST_UNROLLED and not is_image:
         raise Unmodelled
     width = pinned(width, "it is the width of a sliding window")
     steps = canonical_size(x.shape[axis] - width + 1)
+    if is_image:  # A program's are too large to be taken apart entry by entry, as overlapping slices are.
+        output = [*("window" if each == axis else each for each in range(x.ndim)), "place"]
+        selector = window_selector(x, x.shape[axis], steps, width)
+        return build.einsum([x, selector], [range(x.ndim), ["window", "place", axis]], output)
     return build.stack([build.section(x, axis, shift, shift + steps) for shift in range(width)], -1)
 
 

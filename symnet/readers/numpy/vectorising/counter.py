@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 import sympy
 
 from symnet.kernel.graph import build
-from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Reshape
 from symnet.kernel.graph.sizes import Shape, Size, at_least, canonical_size, measure_shape, substitute, symbols_in
 from symnet.kernel.trace.record import IncidentalTie, Value
 from symnet.readers.numpy.operands import length
+from symnet.readers.numpy.rules.axes import window_selector
 
 _LOOPED = "one loop runs over both"
 
@@ -92,9 +92,7 @@ class Counter:
             self._tie(size, end, x)
         elif not at_least(size, end):
             self.ties.extend((each, length(each)) for each in (size, end))
-        starts = build.reshape(build.positions(x, self.count) * stride + first, (self.count, 1, 1))
-        places = build.reshape(build.positions(x, width), (width, 1))
-        selector = x.apply(f.EQUAL, starts + places - build.positions(x, size), 0)
+        selector = window_selector(x, size, self.count, width, first, stride)
         # With no axis of size 1, `x[n][i : i + 3]` and `x[n, i : i + 3]` are seen to be the same windows.
         labels = [each for each, n in enumerate(x.shape) if n != 1]
         long, at = reshaped(x, tuple(x.shape[each] for each in labels)), labels.index(axis)
