@@ -9,6 +9,7 @@ from symnet.kernel.graph.nodes import leaf
 from symnet.kernel.graph.sizes import measure, measure_shape, named, reshape_groups
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.proof.layout import Layout, Misfit
+from symnet.search import prove_equal
 
 g, c, h = map(named, "gch")
 
@@ -55,3 +56,9 @@ def test_cuts_whose_order_depends_on_the_sizes_name_those_sizes(nodes):
 
 def test_a_reshape_falls_into_the_shortest_groups():
     assert list(reshape_groups((h, 1, g, c), (h, g * c, 1))) == [([0], [0]), ([2, 3], [1])]
+
+
+def test_channels_first_and_channels_last_are_flattened_side_by_side():
+    x = leaf("x", (20, 30, 12, 12))
+    rows, line = b.reshape(x, (20, 4320)), b.reshape(b.transpose(x, (0, 2, 3, 1)), (86400,))
+    assert prove_equal(b.total(rows * rows), b.total(line * line))

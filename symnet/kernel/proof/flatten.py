@@ -21,7 +21,7 @@ from symnet.kernel.graph.nodes import Node, rebuild
 from symnet.kernel.graph.sizes import Shape, Size, canonical_size, is_one, reshape_groups
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.proof import maxima
-from symnet.kernel.proof.layout import Block, Layout, Misfit
+from symnet.kernel.proof.layout import Block, Layout, Misfit, coarsest_layout
 from symnet.kernel.proof.matrix_terms import by_cofactors, is_later, of_matrix, swapped
 from symnet.kernel.proof.terms import MOST_TERMS, Terms, View
 
@@ -60,7 +60,7 @@ def flatten(roots: Sequence[Node], terms: Terms) -> list[Blocks]:
     if any(map(_is_constrained, order)):
         order = walk(roots := normalised(roots))
     try:
-        flat = _Flattener(Layout(order), terms).run(order)
+        flat = _Flattener(coarsest_layout(order), terms).run(order)
     except Misfit as misfit:
         if misfit.symbols:
             raise

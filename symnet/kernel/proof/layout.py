@@ -53,10 +53,29 @@ class Block(NamedTuple):
         )
 
 
-class Layout:
-    """The blocks of each size in a graph. With `explode`, rearranged literal sizes fall into single entries."""
+def coarsest_layout(nodes: Sequence[Node]) -> "Layout":
+    """Axes are known by their sizes. The tail of (n, 12, 12, 30) clashes with 30 * 12 * 12, but no head of it does."""
+    layouts, misfits = [], []
+    for by_heads in (False, True):
+        try:
+            layouts.append(Layout(nodes, by_heads=by_heads))
+        except Misfit as misfit:
+            misfits.append(misfit)
+        if layouts and not layouts[0].has_clash or misfits and misfits[0].symbols:
+            break
+    if not layouts:
+        raise misfits[0]
+    return min(layouts, key=lambda layout: layout.has_clash)
 
-    def __init__(self, nodes: Iterable[Node], explode: bool = False) -> None:
+
+class Layout:
+    """The blocks of each size in a graph. With `explode`, rearranged literal sizes fall into single entries.
+
+    Several axes that are flattened into one are grouped from the last, or `by_heads` from the first.
+    """
+
+    def __init__(self, nodes: Iterable[Node], explode: bool = False, by_heads: bool = False) -> None:
+        self._by_heads, self.has_clash = by_heads, False
         self._cuts: dict[Size, list[Size]] = defaultdict(list)
         self._parts: dict[tuple[Size, Size, Size], None] = {}  # (whole, start, length)
         self._products: dict[Size, dict[Size, Size]] = defaultdict(dict)  # whole -> outer size -> inner size
@@ -115,8 +134,12 @@ class Layout:
         elif isinstance(op, ops.Reshape) and 0 not in node.shape:
             for groups in reshape_groups(node.args[0].shape, node.shape):
                 for shape, axes in zip((node.args[0].shape, node.shape), groups):
-                    for i in range(len(axes) - 1):
-                        self._factor(shape[axes[i]], product(shape[axis] for axis in axes[i + 1 :]))
+                    sizes = [shape[axis] for axis in axes]
+                    for i in range(1, len(sizes)):
+                        outer, inner = (
+                            (sizes[:i], sizes[i : i + 1]) if self._by_heads else (sizes[i - 1 : i], sizes[i:])
+                        )
+                        self._factor(product(outer), product(inner))
 
     def _count(self) -> int:
         return sum(map(len, self._cuts.values())) + len(self._parts) + sum(map(len, self._products.values()))
@@ -177,4 +200,5 @@ class Layout:
                 return
         if not isinstance(whole, int):
             raise Misfit(whole)
+        self.has_clash = True
         self._cut_everywhere(outers[0])
