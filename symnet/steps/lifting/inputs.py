@@ -131,7 +131,7 @@ class _InputFinder:
             if labels is not classes:
                 self.end(labels, "rows", classes.shape[0])
         elif _is_mirror(labels):
-            self.entered.update(walk([labels]))
+            self.entered.update(map(self.original, walk([labels])))
             return False
         elif ((numbers >= 0) & (numbers < count) & (numbers == np.round(numbers))).all():
             labels = viewed(labels) if self.original(labels) in self.entered else labels
@@ -164,7 +164,7 @@ class _InputFinder:
         if (scalar := filler(whole)) and is_plain_scalar(scalar) and (extent(value) or _is_cleared(value)):
             return True
         if _is_selector(value):
-            self.entered.update(walk([value]))
+            self.entered.update(map(self.original, walk([value])))
             return True
         if is_constant(value) or _is_padded(value) or _is_scaled_mask(value) and value not in self.targets:
             return True
