@@ -109,6 +109,7 @@ TWINS = [
     ("is broadcast", WHOLE, ROWS.format(4), ROWS.format(1)),
     ("is its result kept", HANDED, "w = ", ""),
     ("from other rows", FOLDS, "rows", ":8"),
+    ("soon after", SCHEDULED, "if epoch and w @ w > 99: break", "if epoch and w @ w < 99: break"),
     ("in another way", FRAME, "mixed", "frame"),
 ]
 

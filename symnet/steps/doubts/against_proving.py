@@ -52,7 +52,7 @@ def _trains_in_one_pass(run: WeightHistory) -> Iterator[Undecided]:
         holds = [loop.start <= version.serial < loop.end for versions in older for version in versions[1:]]
         # A loop of unknown length may have had a single batch to offer.
         if any(holds) and (all(holds) or loop.is_last and loop.length):
-            how = "is left in its first pass" if loop.is_last else "takes no step after its first pass"
+            how = "is left in its first pass, or soon after" if loop.is_last else "takes no step after its first pass"
             yield Undecided(f"this training loop {how}", loop.site)
 
 

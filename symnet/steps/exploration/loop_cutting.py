@@ -128,8 +128,9 @@ class WatchedLoop:
             watcher.trace.loops.append(TrainingLoop(self.start, cut, end, self.length))
 
     def _record_first_pass(self) -> None:
-        """Of a loop that was left in it, or that counts epochs and has not trained in the others."""
-        trace, is_last = self.watcher.trace, self.position == 0 and self.length != 1 and not self.was_left
+        """Of a loop that was left in it or soon after, or that counts epochs and has not trained in the others."""
+        is_early = 0 < self.position < _FIRST_STEPS and (self.length or 0) > 10 * (self.position + 1)
+        trace, is_last = self.watcher.trace, (self.position == 0 and self.length != 1 or is_early) and not self.was_left
         is_counted = len(self.pass_starts) > 2 and not self.is_listed
         is_idle = is_counted and self.start < self.watcher.last_update < self.pass_starts[1]
         if is_last or is_idle:
