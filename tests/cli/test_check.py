@@ -147,3 +147,9 @@ def test_a_closed_pipe_ends_quietly():
     done = subprocess.run([*COMMAND, "check", "absent.py"], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.stderr, done.returncode) == (b"", 141)
+
+
+def test_an_exercise_called_numpy_in_the_working_folder_is_not_taken_for_numpy(tmp_path):
+    (tmp_path / "numpy.py").write_text("raise SystemExit(9)")
+    done = subprocess.run([*COMMAND, "derive", "--sizes", "d,k"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -150,6 +150,8 @@ class _InputFinder:
             return False
         if value in self.step.earlier:  # Such as `h.T`, of a state that was carried over from the step before.
             return value.serial >= self.start and is_transpose(unscaled(value))
+        if _is_selector(value):
+            self.entered.update(map(self.original, walk([value])))
         if isinstance(op, Constant | Range) or self.original(value) in self.entered:
             return True
         if (first := self.step_inputs.get(self.original(value), value)) is not value and value.shape:
@@ -162,9 +164,6 @@ class _InputFinder:
         op = value.op
         whole = viewed(value) if self.is_in_step(value) else value  # The rows of `np.zeros` that are not yet written.
         if (scalar := filler(whole)) and is_plain_scalar(scalar) and (extent(value) or _is_cleared(value)):
-            return True
-        if _is_selector(value):
-            self.entered.update(map(self.original, walk([value])))
             return True
         if is_constant(value) or _is_padded(value) or _is_scaled_mask(value) and value not in self.targets:
             return True

@@ -92,7 +92,9 @@ def read_step(
     inputs = _named(find_inputs(run, step, part, optimiser.resting, untrained), names, meetings)
     name_sizes = partial(_size_names, step, meetings, inputs, names)
     admitted = admit(Proposal(weights, inputs, ends, optimiser.skipped, name_sizes))
-    lifted = replace(admitted.lifted, pins=admitted.lifted.pins or _unrolled(step, names, admitted.as_run))
+    pins = admitted.lifted.pins
+    counts = [each for each in _unrolled(step, names, admitted.as_run) if all(each.size != pin.size for pin in pins)]
+    lifted = replace(admitted.lifted, pins=[*pins, *counts])
     reading = LiftedStep(step, names, optimiser, meetings, loss, admitted, lifted)
     if masks := _tested_masks(reading):
         reading = reading.mapped(rebuild(lifted.nodes.values(), masks))
