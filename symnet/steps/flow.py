@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from symnet.kernel.graph import functions as f
-from symnet.kernel.graph.operations import Broadcast, Constant, Einsum, Foreign, Leaf, Range, Reshape, Slice
+from symnet.kernel.graph.operations import Apply, Broadcast, Constant, Einsum, Foreign, Leaf, Range, Reshape, Slice
 from symnet.kernel.graph.sizes import measure
 from symnet.kernel.graph.tensor import walk
 from symnet.kernel.graph.values import Array, compute
@@ -168,6 +168,14 @@ def labels_in(value: Value) -> tuple[Value, Value] | None:
             if isinstance((classes := rearranged(classes)).op, Range):
                 return rearranged(labels), classes
     return None
+
+
+def is_selector(value: Value) -> bool:
+    """Whether this is 1 where some positions add up, as for the windows of a loop over pixels."""
+    if value.function is not f.EQUAL or not is_constant(value.args[1]) or value.args[0].function is not f.SUBTRACT:
+        return False
+    ends = ends_under([value], lambda each: not isinstance(each.op, Apply | Reshape))
+    return all(isinstance(each.op, Range | Constant) for each in ends)
 
 
 def gathered(value: Value) -> tuple[Value, Value] | None:

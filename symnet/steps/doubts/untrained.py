@@ -25,6 +25,7 @@ from symnet.steps.flow import (
     extent,
     in_order,
     is_constant,
+    is_selector,
     labels_in,
     rearranged,
 )
@@ -129,7 +130,7 @@ def _operands_below(value: Value, again: set[Value], counts: set[int | None]) ->
 
 
 def _picks(value: Value) -> bool:
-    return labels_in(rearranged(value)) is not None
+    return labels_in(rearranged(value)) is not None or is_selector(value)
 
 
 def _is_like_weight(value: Value, is_gain: bool, reading: LiftedStep) -> bool:

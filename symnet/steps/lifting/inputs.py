@@ -32,11 +32,11 @@ from symnet.steps.finding.history import Step, WeightHistory, tables_of
 from symnet.steps.flow import (
     Region,
     downstream,
-    ends_under,
     extent,
     filler,
     in_order,
     is_constant,
+    is_selector,
     labels_in,
     rearranged,
     unscaled,
@@ -150,7 +150,7 @@ class _InputFinder:
             return False
         if value in self.step.earlier:  # Such as `h.T`, of a state that was carried over from the step before.
             return value.serial >= self.start and is_transpose(unscaled(value))
-        if _is_selector(value):
+        if is_selector(value):
             self.entered.update(map(self.original, walk([value])))
         if isinstance(op, Constant | Range) or self.original(value) in self.entered:
             return True
@@ -372,14 +372,6 @@ def _windows(value: Value) -> list[Value]:
     return [each for each in parts if each not in is_end] if is_windows else []
 
 
-def _is_selector(value: Value) -> bool:
-    """Whether this is 1 where some positions add up, as for the windows of a loop over pixels."""
-    if value.function is not f.EQUAL or not is_constant(value.args[1]) or value.args[0].function is not f.SUBTRACT:
-        return False
-    ends = ends_under([value], lambda each: not isinstance(each.op, Apply | Reshape))
-    return all(isinstance(each.op, Range | Constant) for each in ends)
-
-
 def _is_mirror(value: Value) -> bool:
     """The positions of an axis backwards, as in `kernel[::-1]`."""
     return value.function is f.SUBTRACT and is_constant(value.args[0]) and isinstance(value.args[1].op, Range)
@@ -388,7 +380,7 @@ def _is_mirror(value: Value) -> bool:
 def _cutting(value: Value) -> list[Value]:
     """The values that cut an image into windows, from the last back to the image, if `value` shows such windows."""
     steps, end = [value], 0
-    while is_view(value) or isinstance(value.op, Einsum) and _is_selector(value.args[-1]):
+    while is_view(value) or isinstance(value.op, Einsum) and is_selector(value.args[-1]):
         end = end if is_view(value) else len(steps) + 1
         steps.append(value := value.args[0])
     return steps[:end]
