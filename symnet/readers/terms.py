@@ -78,6 +78,7 @@ class SourceTerm:
     precedence: int = ATOM
     needs: int = LOOSE  # The precedence that other text must have to stand here without new parentheses.
     locals: set[str] = field(default_factory=set)  # Of a function.
+    given: list[str] = field(default_factory=list)  # A function's parameters, or a loop's counters, in order.
     parent: "SourceTerm | None" = None
 
     def __post_init__(self) -> None:

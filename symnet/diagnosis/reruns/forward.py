@@ -3,7 +3,7 @@
 import re
 
 from symnet.diagnosis.reruns.misspellings import other_axes, other_indices
-from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion, Suggestions, parameters, replaced, writes
+from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion, Suggestions, replaced, writes
 from symnet.readers.terms import SourceTerm, Splice
 
 
@@ -26,7 +26,7 @@ def in_activations(script: Script) -> Suggestions:
 def applied_twice(script: Script) -> Suggestions:
     """A loss that takes a softmax of what is a softmax already."""
     for name, function in script.functions.items():
-        given = (each.value for own in parameters(function)[:1] for each in script.names.history(own, function))
+        given = (each.value for own in function.given[:1] for each in script.names.history(own, function))
         if any(function.holds(each.site) and each in script.step.forward for each in given):
             for call in (each for each in script.dialect.terms if each in script.forward and each.label == name):
                 if len(call.children) == 1:

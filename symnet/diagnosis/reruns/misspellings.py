@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion, Suggestions, counters, parameters, replaced
+from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion, Suggestions, replaced
 from symnet.readers.terms import ATOM, SUM, SourceTerm, Splice, spliced
 
 _SHARED = 1.0  # Added to the cost of an edit in a statement that right updates depend on too.
@@ -31,7 +31,7 @@ def other_indices(script: Script, twins: list[SourceTerm]) -> Suggestions:
         return
     indexed = [each for each in script.dialect.terms if each.kind == "index"]
     used = {name.text for each in indexed for index in each.children[1:] for name in index.walk()}
-    around = [name for loop in term.ancestors() if loop in script.loops for name in counters(loop) if name in used]
+    around = [name for loop in term.ancestors() if loop in script.loops for name in loop.given if name in used]
     alike = (each for each in indexed if each.children[0].text == term.children[0].text)
     found = [(1.2 if each in script.forward else 1.6, each.text) for each in alike]
     for index in term.children[1:]:
@@ -129,7 +129,7 @@ def _decays(script: Script, term: SourceTerm) -> Suggestions:
 def swapped_arguments(script: Script) -> Suggestions:
     """`gradient(b, a)`, after `def gradient(a, b)`."""
     for call in (each for each in script.dialect.terms if each.kind == "call" and each.label in script.functions):
-        order, given = parameters(script.functions[call.label]), call.children
+        order, given = script.functions[call.label].given, call.children
         for (first, a), (second, b) in itertools.combinations(zip(order[::-1], given[::-1]), 2):
             if (a.text, b.text) == (second, first):
                 splices, words = replaced([a], first) + replaced([b], second), {"order": ", ".join(order)}

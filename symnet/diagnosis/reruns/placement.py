@@ -8,7 +8,6 @@ from symnet.diagnosis.reruns.script import (
     Script,
     Suggestion,
     Suggestions,
-    counters,
     reads,
     replaced,
     siblings,
@@ -43,7 +42,7 @@ def _feeds(script: Script, statement: SourceTerm) -> bool:
 def _of_one_pass(loop: SourceTerm) -> set[str]:
     """The names that each pass gives a value that owes nothing to their last one."""
     stores = (each for each in loop.walk() if each.label == "=" and each.children[0].kind != "index")
-    return set(counters(loop)).union(*(writes(each) - reads(each) for each in stores))
+    return set(loop.given).union(*(writes(each) - reads(each) for each in stores))
 
 
 def _clears(script: Script, statement: SourceTerm) -> bool:
@@ -62,7 +61,7 @@ def left_outside(script: Script) -> Suggestions:
         before, after = siblings(loop)
         # `g = term`, after `g = 0`, is a sum that has lost its `+`.
         started = set().union(*(writes(each) for each in before if _ZERO.search(each.text)))
-        names, run = set(counters(loop)).union(writes(loop, ["="])) - started, []
+        names, run = set(loop.given).union(writes(loop, ["="])) - started, []
         for statement in after:
             if names.isdisjoint(reads(statement)) or script.is_forward(statement) or statement not in script.ran:
                 break

@@ -1,6 +1,5 @@
 """A program's text, with the part that each piece of it played in the faulty step."""
 
-import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -131,15 +130,6 @@ def siblings(statement: SourceTerm) -> tuple[list[SourceTerm], list[SourceTerm]]
     """The statements of the same block that come before this one, and those after it."""
     block = statement.parent.children if statement.parent else [statement]
     return block[: block.index(statement)], block[block.index(statement) + 1 :]
-
-
-def counters(loop: SourceTerm) -> list[str]:
-    return re.findall(r"\w+", loop.source.text[loop.span.start : loop.children[0].span.start])[1:-1]
-
-
-def parameters(function: SourceTerm) -> list[str]:
-    head = function.source.text[function.span.start : function.children[0].span.start]
-    return [name for name in dict.fromkeys(re.findall(r"\w+", head)) if name in function.locals]
 
 
 def variable(term: SourceTerm) -> str:

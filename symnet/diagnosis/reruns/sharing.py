@@ -7,7 +7,6 @@ from symnet.diagnosis.reruns.script import (
     Script,
     Suggestion,
     Suggestions,
-    parameters,
     reads,
     replaced,
     variable,
@@ -62,7 +61,7 @@ def changed_arguments(script: Script) -> Suggestions:
         if not script.updates.isdisjoint(function.walk()):
             continue
         returned = {name for each in function.walk() if each.kind == "return" for name in reads(each)}
-        for name in returned.intersection(parameters(function)):
+        for name in returned.intersection(function.given):
             for first in [each for each in _in_place(script, function) if variable(each.children[0]) == name][:1]:
                 top = next(each for each in first.ancestors() if each.parent is function.children[0])
                 line = f"{name} = {dialect.copied(name)}{dialect.separator(top)}"

@@ -97,11 +97,15 @@ def python_terms(source: Source, modules: dict[str, str]) -> SourceTerm:
                 body = block(node.body) if isinstance(node, ast.FunctionDef) else convert(node.body)
                 function = term("function", getattr(node, "name", ""), [body], LOOSE)
                 function.locals = _python_locals(node)
+                function.given = [each.arg for each in (*node.args.posonlyargs, *node.args.args) if each.arg != "self"]
                 return function
             case ast.For() | ast.While() | ast.If() | ast.With() | ast.ClassDef():
                 heads = [convert(getattr(node, part)) for part in ("iter", "test") if hasattr(node, part)]
                 suites = [block(suite) for suite in (node.body, getattr(node, "orelse", None)) if suite]
-                return term("other", type(node).__name__, heads + suites)
+                compound = term("other", type(node).__name__, heads + suites)
+                if isinstance(node, ast.For):
+                    compound.given = [each.id for each in ast.walk(node.target) if isinstance(each, ast.Name)]
+                return compound
             case ast.ImportFrom(module="numpy", names=[ast.alias(name="*")]):
                 modules.setdefault("", "numpy")
             case ast.Import():

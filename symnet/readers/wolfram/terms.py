@@ -51,6 +51,9 @@ def wolfram_terms(source: Source) -> SourceTerm:
         if name == "Function" or name in ("Set", "SetDelayed") and "_" in parts[0].text:
             function = term("function", parts[0].label, parts[-1:], LOOSE)
             function.locals = set(declared(node))
+            heads = parts[0].walk() if len(parts) > 1 else ()
+            names = (each.text.partition("_")[0] for each in heads)
+            function.given = [each for each in dict.fromkeys(names) if each in function.locals]
             return function
         if name in _ASSIGNMENTS and len(parts) == 2:
             return term("assign", _ASSIGNMENTS[name], parts, LOOSE)
