@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from symnet.checks.dependent_draws import allowing_for_dependent_draws
-from symnet.checks.glossary import described_size, glossary
+from symnet.checks.glossary import described_size, glossary, made_up
 from symnet.checks.possible_inputs import at_possible_inputs, stand_ins
 from symnet.errors import Site
 from symnet.kernel.claims import gradient_claims
@@ -74,13 +74,14 @@ def conclude(
     first_axis = reader.dialect.first_axis if reader else 0
     fixed = _fixed_sizes(problem, judgement, first_axis)
     trace, found = problem.trace, judgement.counterexample
+    assumed = list(dict.fromkeys([*judgement.assumptions, *_domains(problem), *_read_as(problem), *assumptions]))
     report = Report(
         judgement.verdict,
         _message(problem, judgement, "at the sizes noted" if fixed else "for all sizes"),
         file,
         "fixed-sizes" if fixed else "all-sizes",
         problem.model.loss_name or None,
-        list(dict.fromkeys([*judgement.assumptions, *_domains(problem), *_read_as(problem), *assumptions])),
+        assumed,
         [
             ParameterReport(each.name, each.verdict, None if each.factor is None else str(each.factor), each.rate)
             for each in judgement.outcomes
@@ -88,7 +89,7 @@ def conclude(
         fixed,
         list(notes),
         counterexample=counterexample_data(found) | {"step": problem.is_step} if found else None,
-        glossary=glossary(problem, judgement, first_axis),
+        glossary=glossary(problem, judgement, first_axis, assumed),
         model=problem.model,
     )
     if reader and recheck and judgement.verdict in ("scaled", "refuted"):
@@ -128,7 +129,9 @@ def _domains(problem: Problem) -> list[str]:
     for each in (node.leaf for node in leaves([problem.model.loss])):
         if each.domain.kind in _DOMAINS and not (each.setting and problem.own):
             groups.setdefault(each.domain.kind, []).append(each.name)
-    return [_DOMAINS[kind].format(quoted(names)) for kind, names in groups.items()]
+    meanings = made_up({name for names in groups.values() for name in names}, problem)
+    words = {kind: dict.fromkeys(meanings.get(name, f"`{name}`") for name in names) for kind, names in groups.items()}
+    return [_DOMAINS[kind].format(in_words(each)) for kind, each in words.items()]
 
 
 def _message(problem: Problem, judgement: Judgement, scope: str) -> str:

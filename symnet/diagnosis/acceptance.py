@@ -9,7 +9,7 @@ import numpy as np
 from symnet.diagnosis.activations import Activation
 from symnet.diagnosis.audit import Audit, multiple, same
 from symnet.diagnosis.formulas import Composer, TermUse
-from symnet.diagnosis.source_map import Use
+from symnet.diagnosis.source_map import SourceMap, Use
 from symnet.diagnosis.trial import Change, Trial
 from symnet.kernel.graph.nodes import leaves
 from symnet.kernel.graph.tensor import walk
@@ -18,6 +18,8 @@ from symnet.kernel.trace.record import Value
 from symnet.readers.terms import COMPARISON, SourceTerm, spliced
 
 _ENCLOSING_TERMS = 2
+_NUMBER = re.compile(r"(?<![\w.])\d+\.?\d*(?:e-?\d+)?")
+_USUAL_NUMBERS = {0, 0.5, 1, 1.5, 2, 3}
 _TWO_SIGNS = re.compile(r"[-+] *-")
 
 
@@ -137,6 +139,17 @@ def is_idle(change: Change, before: Trial, after: Trial, uses: dict[SourceTerm, 
         if undone and all(undone) and len(outer.children) == 1:
             return True
     return False
+
+
+def writes_in_a_setting(change: Change, source_map: SourceMap) -> bool:
+    """A function is proved only at the settings that it was given, where `3 / 4` may pass for `2 * reg`."""
+    named = (value for name, value in source_map.numbers.items() if name not in source_map.constants)
+    settings = {abs(value) for value in named if not value.is_integer()}
+    if source_map.faulty.problem.is_program or not settings:
+        return False
+    written = {float(each.text) for each in source_map.uses if _NUMBER.fullmatch(each.text)}
+    new = {float(number) for each in change.splices for number in _NUMBER.findall(each.text)}
+    return not new <= (written | _USUAL_NUMBERS) - settings
 
 
 def _brings_a_setting(change: Change, before: Trial) -> bool:

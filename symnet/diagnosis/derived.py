@@ -14,7 +14,7 @@ from symnet.diagnosis.activations import Activation
 from symnet.diagnosis.audit import MultipleIndex, multiple, same
 from symnet.diagnosis.edit_sites import EditSite, KnownText
 from symnet.diagnosis.fitting import spellings
-from symnet.diagnosis.formulas import Formula, TermUse, itself
+from symnet.diagnosis.formulas import Formula, TermUse, itself, number
 from symnet.diagnosis.screening import next_values
 from symnet.diagnosis.source_map import Use
 from symnet.diagnosis.trial import Change
@@ -222,7 +222,7 @@ def _gradients_at_hand(here: EditSite, at: Node | None, factor: float) -> dict[N
 def _parts_at_hand(here: EditSite, node: Node) -> dict[Node, KnownText]:
     """The parts of a node, and of the forward pass, that the user already has short text for."""
     faulty, samples = here.audit.faulty, here.trial.samples
-    names: dict[Node, KnownText] = {}
+    names = dict(_named_numbers(here, node))
     samples.evaluate([node])
     parts = MultipleIndex(samples, ((each, each) for each in walk([node, faulty.model.loss])))
     calls = [each for each in here.phrases if each.formula.code.precedence == ATOM]
@@ -234,6 +234,14 @@ def _parts_at_hand(here: EditSite, node: Node) -> dict[Node, KnownText]:
             equal.append(faulty.nodes[each.value])
         names |= {part: each for part in equal if samples.arrays[part].shape == array.shape}
     return names
+
+
+def _named_numbers(here: EditSite, node: Node) -> Iterator[tuple[Node, KnownText]]:
+    """`alpha`, for the 0.7 that a function was given. A whole number may equal a setting by chance."""
+    names = {value: name for name, value in here.constants.items() if not value.is_integer()}
+    for each in walk([node]):
+        if isinstance(each.op, Constant) and each.op.value.is_number and (value := float(each.op.value)) in names:
+            yield each, KnownText(names[value], number(value).spelled(names[value]), here.value, ())
 
 
 def _times(here: EditSite, node: Node, factor: float, names: dict[Node, KnownText]) -> Node:

@@ -230,7 +230,12 @@ class EditSite:
             known = names.of.get(value, ()) if (value := find(use)) else ()
             paths = filter(None, (re.fullmatch(r"(.*\[)(\d+)(\]+(?:\.\w+)?)", name) for name in known))
             path = min(paths, key=lambda path: path[1] != own, default=None)
-            return path and names.anywhere(f"{path[1].replace(own, head)}{int(path[2]) + step}{path[3]}", use.time)
+            if not path:
+                return None
+            # `zs[i - 1]` is the last item when `i` is 0, and the first comes after it.
+            places = [int(path[2]) + step, 0] if step > 0 and offset.startswith("-") else [int(path[2]) + step]
+            held = (names.anywhere(f"{path[1].replace(own, head)}{place}{path[3]}", use.time) for place in places)
+            return next(filter(None, held), None)
 
         lists = {each[0] for name in names.visible(self.term) if (each := re.match(r"[^\[]*\[+(?=\d)", name))}
         # The activations start with the input, so their list is one longer than that of the sums.

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from operator import attrgetter
 
-from symnet.diagnosis.acceptance import SoundCode, is_idle
+from symnet.diagnosis.acceptance import SoundCode, is_idle, writes_in_a_setting
 from symnet.diagnosis.audit import Audit, multiple, same
 from symnet.diagnosis.budget import MOST_OPERATIONS, affordable_checks
 from symnet.diagnosis.clips import broken_clip, mended_clips
@@ -21,13 +21,16 @@ from symnet.diagnosis.screening import Screen
 from symnet.diagnosis.source_map import SourceMap, Use
 from symnet.diagnosis.trial import Change, Trial
 from symnet.kernel.deadline import seconds_left
+from symnet.kernel.graph.nodes import leaves
 from symnet.kernel.trace.record import Value
 from symnet.readers.dialect import Dialect
 from symnet.readers.terms import SourceTerm, Splice, spliced
 
 _PATIENCE = 1.0  # How much dearer than an edit that helps may one be that is still worth waiting for.
+_REWORKING = ("wrong-transpose", "wrong-slope", "wrong-sign", "missing-function", "mismatch")
 _MOST_STARTS = 8
 _MOST_PROOFS = 16
+_ALTERED = 3  # A patch that trains otherwise counts as this many, since the next ones tend to say the same anew.
 
 
 class PatchSearch:
@@ -60,7 +63,8 @@ class PatchSearch:
     @property
     def _is_spent(self) -> bool:
         most_proofs = min(_MOST_PROOFS, affordable_checks(self.samples.faulty.trace))
-        return self.samples.work > MOST_OPERATIONS or len(self.verdicts) >= most_proofs or seconds_left() < 0
+        proofs = sum(_ALTERED if each == "altered" else 1 for each in self.verdicts.values())
+        return self.samples.work > MOST_OPERATIONS or proofs >= most_proofs or seconds_left() < 0
 
     def run(self) -> None:
         """Each round ends with a proof, with edits that mend some of the faults, or with nothing."""
@@ -100,8 +104,11 @@ class PatchSearch:
         old = self.start[change.uses[0].value]
         if not is_addend or (multiple(change.formula.value(TermUse(self.start, change.uses[0], old)), old) or 0) <= 0:
             return
-        scalars = (each for each in self.samples.faulty.inputs if not each.shape and not each.args)
-        written = [*self.source_map.decimals, *(float(each.number()) for each in scalars)]
+        faulty = self.samples.faulty
+        scalars = (each for each in faulty.inputs if not each.shape and not each.args)
+        in_loss = leaves([faulty.model.loss])  # A penalty's weight may happen to be half the rate.
+        rates = (float(each.number()) for each in scalars if faulty.nodes[each] not in in_loss)
+        written = [*self.source_map.decimals, *rates]
 
         def has_written_rate(trial: Trial) -> bool:
             return any(same(trial.ratios[0], each) for each in written)
@@ -171,7 +178,7 @@ class PatchSearch:
             return None
         if self.sound.is_changed_by(change, trial) or is_idle(change, base, trial, self.source_map.uses):
             return None
-        if self.sound.is_negated_by(trial):
+        if self.sound.is_negated_by(trial) or writes_in_a_setting(change, self.source_map):
             return None
         if self.located and change.cause == "mismatch" and not trial.grade.solved:
             return None  # One fault is not made up for at each place that it reaches.
@@ -249,11 +256,11 @@ class PatchSearch:
 
     def _proves_a_part(self, trial: Trial) -> bool:
         """A fault can hide a program's penalty or clip, which then looks like a second one. So it is tried alone."""
-        if not self.samples.faulty.problem.is_program or self._is_spent:
+        if not self.samples.faulty.problem.is_program:
             return False
-        first = min(trial.changes, key=attrgetter("entry")).cause
-        part = self.start.after(*(each for each in trial.changes if each.cause == first))
-        return part is not None and self._proves(part)
+        causes = list(dict.fromkeys(each.cause for each in sorted(trial.changes, key=attrgetter("entry"))))
+        parts = (self.start.after(*(each for each in trial.changes if each.cause == cause)) for cause in causes[:2])
+        return any(part and not self._is_spent and self._proves(part) for part in parts)
 
     def _with_like_steps(self, trial: Trial) -> Trial:
         """Mend a wrong slope in the last layer too, where it scales all rates alike and the verdict would allow it."""
@@ -279,7 +286,7 @@ class PatchSearch:
 def _changed_names(change: Change) -> list[Use]:
     """The names that a change transposes, negates or works out anew."""
     is_signed = change.cause == "wrong-sign" and change.term.is_operator("+", "-")
-    if change.cause not in ("wrong-transpose", "wrong-sign", "missing-function", "mismatch") or not change.uses:
+    if change.cause not in _REWORKING or not change.uses:
         return []
     uses = list(change.uses[0].operands.values())[1:] if is_signed else [change.uses[0]]
     for use in uses:

@@ -13,7 +13,7 @@ import sympy
 
 from symnet.diagnosis.acceptance import SoundCode
 from symnet.diagnosis.audit import Audit
-from symnet.diagnosis.budget import longest_search
+from symnet.diagnosis.budget import in_time, longest_search
 from symnet.diagnosis.causes import CAUSES, described, explain
 from symnet.diagnosis.faulty_problem import MOVES, FaultyProblem
 from symnet.diagnosis.forward_faults import skipped_layer, stray_inputs, unpatchable
@@ -23,7 +23,6 @@ from symnet.diagnosis.samples import sample_sets
 from symnet.diagnosis.search import PatchSearch
 from symnet.diagnosis.trial import Change, Trial
 from symnet.errors import Undecided
-from symnet.kernel.deadline import allowance
 from symnet.kernel.graph.nodes import Node
 from symnet.kernel.graph.tensor import walk
 from symnet.problem import Problem, WrittenGradient
@@ -74,7 +73,7 @@ def diagnose(
         return recheck(afresh(reader, faulty.trace, splices))
 
     with np.errstate(all="ignore"):
-        with allowance(longest_search(faulty.trace)):
+        with in_time(reader, longest_search(faulty.trace)):
             dialect = parsed(faulty.trace, reader)
             if skip := skipped_layer(faulty, dialect, lambda splices: verdict_with(splices) in _RIGHT):
                 return Diagnosis([skip])

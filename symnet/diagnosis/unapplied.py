@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from symnet.diagnosis.budget import in_time, longest_search
 from symnet.diagnosis.causes import CAUSES
 from symnet.diagnosis.rereading import afresh, parsed
 from symnet.diagnosis.slips import longer_loop
@@ -29,9 +30,13 @@ def applying(
     dialect = parsed(trace := news[0].trace, reader)
     ways = [_ways_to_apply(each, use, [*news, *_frozen_with(each, step)], dialect) for each, use in last_uses.items()]
     loops = [(each,) for each in _whole_loops(news, dialect)]
+    seconds = longest_search(trace)
     for way in [*loops, *islice(zip(*ways), _MOST_PROOFS)]:
         splices = list(dict.fromkeys(way))
-        with suppress(Exception):  # A patch with which the program fails in any way is no fix.
+        with (
+            suppress(Exception),
+            in_time(reader, seconds),
+        ):  # A patch with which the program fails in any way is no fix.
             if recheck(afresh(reader, trace, splices)) == "proved":
                 site = way[0].source.site(TextSpan(way[0].start, way[0].end))
                 short_loop = Finding(CAUSES["unapplied-gradient"], site, "unapplied-gradient")

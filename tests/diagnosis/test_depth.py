@@ -1,6 +1,9 @@
 """Gradients vanish in a deep network, and each edit reaches all its layers. A fault is patched all the same."""
 
 from symnet import check_file
+from symnet.diagnosis.budget import in_time
+from symnet.kernel.deadline import allowance, clock, seconds_left
+from symnet.readers.python.scripts.reader import ScriptReader
 
 PROGRAM = """import numpy as np
 rng = np.random.default_rng(0)
@@ -23,3 +26,10 @@ for epoch in range(4):
 def test_a_missing_transpose_is_patched_in_thirty_layers(tmp_path):
     (path := tmp_path / "deep.py").write_text(PROGRAM)
     assert [edit.text.strip() for edit in check_file(path).patch] == ["d = d @ Ws[i].T"]
+
+
+def test_a_search_ends_while_there_is_time_to_report_the_verdict():
+    with in_time(ScriptReader("deep.py", last_patch=clock() + 3), 100):
+        assert 2 < seconds_left() <= 3
+    with allowance(8), in_time(ScriptReader("deep.py"), 100):
+        assert 3 < seconds_left() <= 4

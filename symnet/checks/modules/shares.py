@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from symnet.errors import LocatedError, Undecided
+from symnet.kernel.deadline import allowance
 from symnet.readers.python.scripts.running import OutOfTime, alarm
 from symnet.sandbox import defect
 
@@ -15,7 +16,7 @@ def within(seconds: float, work: Callable[[], Result]) -> Result:
     try:
         if seconds <= 0:
             raise OutOfTime
-        with alarm(seconds):
+        with alarm(seconds), allowance(seconds):
             return work()
     except OutOfTime:
         raise Undecided("its share of the time ran out; raise --time-limit") from None

@@ -10,6 +10,7 @@ from symnet.kernel.graph.tensor import walk
 from symnet.kernel.trace.record import Value
 from symnet.readers.dialect import Dialect
 from symnet.readers.terms import SourceTerm, Splice, root_name
+from symnet.steps.lifting.decay import decays
 from symnet.steps.loss.cases import Case
 
 EVIDENT = 0.5  # The cost of an edit whose evidence outweighs any patch that the numbers have found.
@@ -70,14 +71,20 @@ class Script:
 
     @cached_property
     def suspects(self) -> dict[SourceTerm, bool]:
-        """The statements that lead to a wrong update, each with whether it leads to no other."""
+        """The statements that lead to every wrong update, each with whether it leads to no other.
+
+        One fault can hide a penalty, and so make right updates look wrong. Then it is enough to lead to one.
+        """
         step, is_wrong = self.step, [each.verdict == "refuted" for each in self.case.judgement.outcomes]
         ends = step.forward.union(step.olds, step.region.inputs)
         wrong, right = (
             set(walk((new for new, flag in zip(step.news, is_wrong) if flag is side), ends)) for side in (True, False)
         )
         own = {term.statement for term in self.terms_of(wrong - right - step.forward - set(step.olds))}
-        shared = {term.statement for term in self.terms_of(wrong - step.forward - set(step.olds))}
+        each_wrong = (set(walk([new], ends)) for new, flag in zip(step.news, is_wrong) if flag)
+        paths = [wrong] if any(decays(self.case.candidate.reading)) or not wrong else each_wrong
+        found = ({term.statement for term in self.terms_of(path - step.forward - set(step.olds))} for path in paths)
+        shared = set.intersection(*found)
         return {each: each in own for each in self.dialect.terms if each in shared}
 
     def is_forward(self, term: SourceTerm) -> bool:

@@ -7,12 +7,12 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Generic
 
-from symnet.diagnosis.budget import affordable_checks, longest_search
+from symnet.diagnosis.budget import affordable_checks, in_time, longest_search
 from symnet.diagnosis.causes import CAUSES, described
 from symnet.diagnosis.rereading import afresh, parsed
 from symnet.diagnosis.reruns import forward, misspellings, placement, sharing
 from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion, Suggestions, reads, writes
-from symnet.kernel.deadline import allowance, seconds_left
+from symnet.kernel.deadline import seconds_left
 from symnet.readers.interface import AnyReader
 from symnet.readers.terms import edits_of, patched
 from symnet.report import Finding, Report
@@ -20,6 +20,7 @@ from symnet.report.data import FIXED_SIZE
 from symnet.steps.loss.cases import Case
 
 _FAILED_RUN = 0.25  # Of a check.
+_MOST_CHECKS = 10
 _MOST_OF_A_KIND = 4
 _MAY_HAVE_ONE_CAUSE = ("wrong-operand", "wrong-transpose", "wrong-order")
 _UNPATCHABLE = ("skipped-layer", "overwritten-cache", "stale-value", "broken-clip", "unmatched-step")
@@ -58,7 +59,7 @@ class Reruns(Generic[AnyReader]):
         self._case, self._reader, self._recheck, self._file = case, reader, recheck, file
         self._trace = case.candidate.reading.step.news[0].trace
         self._seconds = longest_search(self._trace)
-        self._checks_left: float = affordable_checks(self._trace)
+        self._checks_left: float = min(_MOST_CHECKS, affordable_checks(self._trace))
         self._notes: list[str] = []
 
     @cached_property
@@ -72,7 +73,7 @@ class Reruns(Generic[AnyReader]):
         is_roundabout = "mismatch" in causes or len(report.patch) > 1 and not causes.isdisjoint(_MAY_HAVE_ONE_CAUSE)
         if not found and causes.isdisjoint(_UNPATCHABLE) and (not report.patch or is_roundabout):
             others = (each for each in self._suggestions(_SOMETIMES_EVIDENT + _OTHER_KINDS) if each.cost > EVIDENT)
-            found = self._first_right(each for each in others if self._may_reach(each, report.findings))
+            found = self._first_right(each for each in others if self._may_reach(each, report))
         report.notes += self._notes
         if not found:
             return
@@ -82,13 +83,16 @@ class Reruns(Generic[AnyReader]):
         report.patch = [] if found.changes == "forward" else edits_of(found.splices)
         report.comparisons, report.right = [], []
 
-    def _may_reach(self, suggestion: Suggestion, findings: list[Finding]) -> bool:
-        """Another name is tried only in a statement that is blamed, or in one whose result that statement reads."""
-        if suggestion.cause != "wrong-operand":
+    def _may_reach(self, suggestion: Suggestion, report: Report) -> bool:
+        """Another name is tried only in a statement that is blamed, or in one whose result that statement reads.
+
+        So is any other formula, once a patch has shown where the fault is.
+        """
+        if suggestion.cause != "wrong-operand" and not (report.patch and suggestion.changes == "formula"):
             return True
         terms = parsed(self._trace, self._reader).terms
         statements = [each for each in terms if each.kind in ("assign", "return")]
-        blamed = [each for each in statements if any(each.holds(finding.site) for finding in findings)]
+        blamed = [each for each in statements if any(each.holds(finding.site) for finding in report.findings)]
         own = suggestion.term.statement
         return not blamed or any(each is own or writes(own) & reads(each) for each in blamed)
 
@@ -112,7 +116,7 @@ class Reruns(Generic[AnyReader]):
 
     def _first_right(self, suggestions: Iterable[Suggestion]) -> Suggestion | None:
         tried = Counter[str]()
-        with allowance(self._seconds):
+        with in_time(self._reader, self._seconds):
             for each in suggestions:
                 if tried[each.cause] >= _MOST_OF_A_KIND:
                     continue
