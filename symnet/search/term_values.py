@@ -13,10 +13,10 @@ import numpy as np
 
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.matrix_values import matrix_value
-from symnet.kernel.graph.operations import Matrix
+from symnet.kernel.graph.operations import Einsum, Matrix
 from symnet.kernel.graph.sampling import STYLES, distinct_sizes, draw
 from symnet.kernel.graph.sizes import Shape, Size, measure, symbols_in
-from symnet.kernel.graph.values import UNDERFLOW, Array, float_value
+from symnet.kernel.graph.values import UNDERFLOW, Array, contract, float_value
 from symnet.kernel.proof.matrix_terms import has_structure
 from symnet.kernel.proof.terms import Term, View, below
 from symnet.search.proportion import TOLERANCE, fit
@@ -207,8 +207,8 @@ class TermValues:
         if term.kind == "map":
             return np.asarray(term.data.fast(*[spread(values[arg], labels, rank) for arg, labels in term.args]))
         if term.kind == "sum":
-            operands = [part for arg, labels in term.args for part in (values[arg], [_DRAW_LABEL, *labels])]
-            return np.asarray(np.einsum(*operands, [_DRAW_LABEL, *range(rank)]))
+            product = Einsum(tuple([(_DRAW_LABEL, *labels) for _, labels in term.args]), (_DRAW_LABEL, *range(rank)))
+            return np.asarray(contract(product, [values[arg] for arg, _ in term.args]))
         if term.kind == "matrix":
             return _of_matrix(term, values)
         if term.kind == "constant":

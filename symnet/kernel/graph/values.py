@@ -20,6 +20,7 @@ from symnet.kernel.graph.tensor import fold, walk
 Array: TypeAlias = np.ndarray[Any, Any]
 DIGITS = 60
 UNDERFLOW = 1e-250  # A float below this may have lost digits on its way.
+_LARGEST_INTERMEDIATE = 10_000_000
 _WORTH_PLANNING = 2000  # Entries in an operand above which choosing a contraction order, and BLAS, repay their cost.
 
 
@@ -55,7 +56,8 @@ def contract(op: ops.Einsum, args: Sequence[Array]) -> Array:
     sizes = [arg.size for arg in args]
     is_large = max(sizes) > _WORTH_PLANNING or len(args) > 2 and math.prod(sizes) > _WORTH_PLANNING**2
     planned = is_large and args[0].dtype != object
-    return np.einsum(*operands, op.output, optimize=planned)
+    # By itself NumPy allows no product on the way that is larger than the operands, and then takes all at once.
+    return np.einsum(*operands, op.output, optimize=planned and ("greedy", max(_LARGEST_INTERMEDIATE, *sizes)))
 
 
 def _section(op: ops.Slice, args: Sequence[Array], sizes: Sizes) -> Array:
