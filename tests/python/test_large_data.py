@@ -100,3 +100,29 @@ for step in range(40):
             row[j] -= 0.001 * error * x[j]
 """
     assert examined(source).verdict == "proved"
+
+
+def test_a_last_batch_keeps_its_numbers_when_its_table_is_shuffled_again():
+    loop = """
+table = np.c_[X, T]
+def batches():
+    rng.shuffle(table)
+    for i in range(0, len(table), 70):
+        yield table[i : i + 70, :-2], table[i : i + 70, -2:]
+for epoch in range(9):
+    for x, t in batches():
+        W -= 0.001 * x.T @ (x @ W - t)
+"""
+    assert examined(DATA + loop).verdict == "proved"
+
+
+def test_a_row_is_one_input_both_whole_and_entry_by_entry():
+    loop = """
+W, T = rng.normal(size=(60, 900)), rng.normal(size=(9, 900))
+for x, t in zip(X[:9], T):
+    error = np.array([np.dot(x, W[:, k]) for k in range(900)]) - t
+    for i in range(60):
+        for k in range(900):
+            W[i, k] -= 0.001 * error[k] * x[i]
+"""
+    assert examined(DATA + loop).verdict == "proved"

@@ -10,6 +10,7 @@ from symnet.kernel.graph import build
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Apply, Leaf
 from symnet.kernel.graph.sizes import Shape, Size, canonical_size, measure, quotient
+from symnet.kernel.trace.numbers import LARGE
 from symnet.kernel.trace.record import Origin, Value
 from symnet.readers.numpy.session import Session, Unmodelled, active
 from symnet.readers.numpy.traced import Array, Number, Traced, TracedRange, number, plain, unbox
@@ -50,7 +51,10 @@ def box(thing: Any, origin: Origin = "literal") -> Any:
 
 def adopt(session: Session, real: Any, origin: Origin, *details: Any) -> Traced:
     """`details` are the new leaf's shape and domain."""
-    value = session.leaf(np.asarray(real).view(), origin, *details)
+    numbers = np.asarray(real)
+    # A view, such as a batch that was cut while tracing paused, can change by a write to another array.
+    is_batch = numbers.base is not None and numbers.nbytes < LARGE
+    value = session.leaf(numbers.copy() if is_batch else numbers.view(), origin, *details)
     if not isinstance(real, np.ndarray):
         return number(real, session.trace, value)
     array = Array(real, value)

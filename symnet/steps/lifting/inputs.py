@@ -218,8 +218,8 @@ class _InputFinder:
         """The values that turn or reshape an array which is also read in another way, as `X.T` is beside `X`."""
         bases: dict[Value, list[Value]] = defaultdict(list)
         for key, value in data.items():
-            bases[self.original(rearranged(value))].append(key)
-        is_base = Where(lambda value: rearranged(value) is value)
+            bases[self.original(_unshaped(value))].append(key)
+        is_base = Where(lambda value: _unshaped(value) is value)
         shared = [keys for base, keys in bases.items() if len(keys) > 1 or base in self.ends and base not in keys]
         return {each for each in walk((data[key] for keys in shared for key in keys), is_base) if each not in is_base}
 
@@ -370,6 +370,13 @@ def _windows(value: Value) -> list[Value]:
     sources = [each for each in parts if each in is_end]
     is_windows = len(sources) == 1 and value.ndim > sources[0].ndim > 0
     return [each for each in parts if each not in is_end] if is_windows else []
+
+
+def _unshaped(value: Value) -> Value:
+    """As `rearranged`, and through the loss of an axis of size 1, as in the row `X[i]`."""
+    while isinstance((value := rearranged(value)).op, Reshape) and extent(value) == extent(value.args[0]):
+        value = value.args[0]
+    return value
 
 
 def _is_mirror(value: Value) -> bool:
