@@ -17,13 +17,11 @@ from symnet.kernel.graph.nodes import Node, constant, leaf, node, rewrite
 from symnet.kernel.graph.operations import Leaf
 from symnet.kernel.graph.scalars import pointwise
 from symnet.kernel.graph.tensor import Exact, walk
-from symnet.printing.branches import with_harmless_bound, with_harmless_branches
 from symnet.printing.composites import Call, library_call
+from symnet.printing.edges import Edges
 from symnet.printing.patterns import number_of, operands
-from symnet.printing.powers import as_call, nonzero
+from symnet.printing.powers import nonzero
 from symnet.printing.proving import if_proved
-from symnet.printing.signs import signs_under
-from symnet.printing.ties import as_choice, own_side, sides_under
 
 _X = sympy.Symbol("x")
 Formula = Callable[..., Node]
@@ -162,9 +160,7 @@ def with_calls(roots: Iterable[Node], keep: Container[Node]) -> dict[Node, Node]
         if isinstance(each.op, Leaf) or not varying.isdisjoint(each.args):
             varying.add(each)
     new: dict[Node, Node] = {}
-    signs, sides = signs_under(roots), sides_under(roots, keep)
-    kept: set[Node] = set()  # These two are of the new nodes.
-    positive: set[Node] = set()
+    edges = Edges(roots, keep)
 
     def called(old: Node) -> Node | None:
         for call in CALLS:
@@ -175,21 +171,11 @@ def with_calls(roots: Iterable[Node], keep: Container[Node]) -> dict[Node, Node]
         for formula, better in _BETTER:
             if (args := _operands_in(old, formula, keep)) and if_proved(better(*args), old, args) is not old:
                 return better(*map(new.__getitem__, args))
-        args = [new[arg] for arg in old.args]
-        if old.function is f.WHERE:
-            return with_harmless_branches(node(old.op, *args), kept, positive)
-        if bound := with_harmless_bound(node(old.op, *args), sides.get(old, own_side(old)), kept, positive):
-            return bound
-        if old in sides:
-            return as_choice(old, args, sides[old])
-        return as_call(old, args, signs.floored)
+        return edges.safer(old, [new[arg] for arg in old.args])
 
     def rule(old: Node, args: list[Node]) -> Node:
         new[old] = old.function and old in varying and called(old) or node(old.op, *args)
-        if old in keep:
-            kept.add(new[old])
-        if old in signs.positive:
-            positive.add(new[old])
+        edges.note(old, new[old])
         return new[old]
 
     return rewrite(roots, rule)
