@@ -1,7 +1,7 @@
 """Faults in what a step is fed, each beside the right program that is nearest to it."""
 
 import pytest
-from steps.harness import check, says
+from steps.harness import check, examined, says
 
 LISTS = """
 import random
@@ -192,3 +192,59 @@ def test_an_untrained_layer_above_an_embedding_is_not_taken_for_data():
 def test_a_weight_that_is_multiplied_beside_one_that_is_added_to_is_not_refuted():
     step = "e = X @ w + b - y; b -= 0.01 * e.sum(); w = w * np.exp(-0.01 * X.T @ e)"
     assert check(WHOLE.replace("np.zeros(4)", "np.ones(4)").format(step)).verdict == "unknown"
+
+
+@pytest.mark.parametrize("hidden, slope", [("W[i % 4]", "1"), ("np.tanh(W[i % 4])", "(1 - h**2)")])
+def test_an_untrained_output_layer_on_an_embedding_is_not_taken_for_data(hidden, slope):
+    start = f"V = rng.normal(size=(3, 2))\nfor i in range(9):\n    h = {hidden}\n"
+    step = f"    W[i % 4] -= 0.1 * V @ (h @ V - X[i, :2]) * {slope}"
+    assert "--frozen V" in check(ARRAYS + start + step).message
+
+
+def test_the_inputs_of_one_classifier_after_another_are_data():
+    loop = "for i in range(9):\n    W[:, i % 3] -= 0.01 * X.T @ (X @ W[:, i % 3] - y)"
+    assert check(ARRAYS + loop).verdict == "proved"
+
+
+def test_inputs_that_a_later_layer_reads_again_are_data():
+    start = "t = rng.normal(size=4)\nfor i in range(9):\n    a = np.tanh(X @ w); e = a @ X - t\n"
+    assert check(ARRAYS + start + "    w -= 0.01 * X.T @ (X @ e * (1 - a**2))").verdict == "proved"
+
+
+def test_a_step_that_is_multiplied_out_is_not_refused():
+    loop = "A, r = X.T @ X, X.T @ y\nfor i in range(9):\n    w = (np.eye(4) - 0.01 * A) @ w + 0.01 * r"
+    assert check(ARRAYS + loop).verdict == "unknown"
+
+
+@pytest.mark.parametrize("mean, verdict", [("np.exp(z)", "proved"), ("z", "refuted")])
+def test_a_likelihood_binds_though_it_has_no_name_and_shows_no_error(mean, verdict):
+    start = "for i in range(9):\n    z = X @ w; print(np.sum(y * z - np.exp(z)))\n"
+    assert examined(ARRAYS + start + f"    w += 0.01 * X.T @ (y - {mean})").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    "score",
+    [
+        "np.mean((2 * y - 1) * (X @ w)) / np.linalg.norm(w)",
+        "np.sum((X @ w) ** 2) / y.var()",
+        "np.sum((X @ w - y.mean()) ** 2)",
+    ],
+)
+def test_a_margin_or_an_explained_variance_is_no_loss(score):
+    start = "for i in range(9):\n    w -= 0.01 * X.T @ (X @ w - y)\n"
+    assert check(ARRAYS + start + f"    print({score})").verdict == "proved"
+
+
+@pytest.mark.parametrize("blank, verdict", [("", "proved"), ("X[9, 1:] = 0", "unknown")])
+def test_ties_are_found_in_an_example_that_no_traced_step_reads(blank, verdict):
+    text = f"""
+    import numpy as np
+    rng = np.random.default_rng(0)
+    X, y, k, b = rng.normal(size=(20, 3)), rng.normal(size=20), 0.5, 0.1
+    X[:, 0] = -abs(X[:, 0]); {blank}
+    for x, t in zip(X, y):
+        z = k * x + b
+        d = (z == z.max()) * (z.max() - t)
+        k -= 0.01 * d @ x; b -= 0.01 * d.sum()
+    """
+    assert check(text).verdict == verdict

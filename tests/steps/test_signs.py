@@ -160,7 +160,7 @@ UNUSUAL = {
     ),
     "is rounded": program(update=f"{UPDATE}; w = w.round(2)"),
     "the step before back": program(update=f"{UPDATE}\nif epoch == 2:\n    w += rate * gw; b += rate * gb"),
-    "cannot show that this is the loss": program(loss="") + "print(np.mean((X @ w + b - y.mean()) ** 2) / y.var())",
+    "cannot show that this is the loss": program(loss="") + "print(np.mean((X @ w + b - np.sin(y)) ** 2))",
     "a second error": program(slopes="e = X @ (w + 0.01 * X.T @ e) + b - y; gw, gb = X.T @ e, e.sum()"),
     "other entries of this error": program(slopes="i = epoch % 12; gw, gb = X[i] * e[i], e[i]"),
 }

@@ -68,15 +68,18 @@ def _operands(reading: LiftedStep, again: set[Value]) -> Iterator[tuple[Value, b
     # A graph's matrix mixes the examples, so what it multiplies is data.
     matrices = (each for each in step.region.inputs if each in nodes and each.ndim == 2)
     graphs = {each for each in matrices if examples.issuperset(nodes[each].shape)}
-    layers = (each for each in step.region.moving if each.function in SUMS or is_product(each))
-    for value in filter(forward.__contains__, layers):
-        is_first_layer = is_product(value) and any(_is_weight(arg, step, with_data) for arg in value.args)
+    layers = [each for each in step.region.moving if each in forward and (each.function in SUMS or is_product(each))]
+    firsts = {each for each in filter(is_product, layers) if any(_is_weight(a, step, with_data) for a in each.args)}
+    if all(_is_row_by_matrix(each, step) for each in firsts) and _is_one_lookup(step):
+        firsts, examples = set(), set()
+    data = {rearranged(arg) for each in firsts for arg in each.args}  # A later layer may read the inputs again.
+    for value in layers:
         is_bias = value.function in SUMS and not weighed.isdisjoint(value.args)
         for arg in (arg for arg in value.args if arg not in step.earlier and arg in nodes):
             if graphs.isdisjoint(arg.args):
                 yield from _operands_below(arg, again, {reading.own.sizes.get(size) for size in examples})
             is_fixed = examples.isdisjoint(nodes[arg].shape) and not _picks(arg)
-            if not is_first_layer and is_fixed and (arg.shape or is_bias or not value.shape):
+            if rearranged(arg) not in data and is_fixed and (arg.shape or is_bias or not value.shape):
                 yield rearranged(arg), value.function is f.MULTIPLY and bool(value.shape)
 
 
@@ -89,6 +92,26 @@ def _is_weight(value: Value, step: Step, with_data: set[Value]) -> bool:
     )
     is_masked = bool(value.shape) and is_entrywise and _is_weight(moving[0], step, with_data)
     return is_masked or value in step.region.reads and value not in with_data
+
+
+def _is_row(value: Value, step: Step) -> bool:
+    whole = viewed(value, step.region.versions)
+    return whole in step.region.versions and len(extent(value)) == 1 < len(extent(whole))
+
+
+def _is_row_by_matrix(product: Value, step: Step) -> bool:
+    return any(_is_row(arg, step) for arg in product.args) and any(len(extent(arg)) == 2 for arg in product.args)
+
+
+def _is_one_lookup(step: Step) -> bool:
+    """Whether `E[word] @ W` is the output for one example. In `X @ W[label]`, it has one entry for each target."""
+    has_row = any(_is_row(each, step) for each in step.forward)
+    targets = [each.target for each in step.meetings if each.target not in step.region.reads]
+    sources = set(walk(targets, step.earlier))
+    classes = {found[1] for found in map(labels_in, sources) if found}
+    counts = {each.dimensions[:1] for each in sources - classes if not each.args}
+    outputs = {extent(each.output) for each in step.meetings}
+    return has_row and {len(each) for each in outputs} == {1} and outputs.isdisjoint(counts)
 
 
 def _under_loss(reading: LiftedStep) -> set[Value]:

@@ -110,9 +110,14 @@ def _keeps_moving(values: Sequence[Value]) -> tuple[Value, Value] | None:
 
 
 def _undecayed(value: Value) -> Value:
-    """The `w` of `(1 - rate * lam) * w`, as in Pegasos."""
-    arrays = [arg for arg in value.args if arg.shape] if value.function is f.MULTIPLY else []
+    """The `w` of `(1 - rate * lam) * w`, as in Pegasos, or of `(I - rate * A) @ w`."""
+    factors = value.args if is_product(value) else ()
+    arrays = [arg for arg in factors if arg.shape and not _is_square_difference(arg)]
     return arrays[0] if len(arrays) == 1 else value
+
+
+def _is_square_difference(value: Value) -> bool:
+    return value.function is f.SUBTRACT and value.ndim == 2 and value.dimensions[0] == value.dimensions[1]
 
 
 def _first_part(value: Value) -> Value:

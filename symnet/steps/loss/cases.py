@@ -24,6 +24,7 @@ from symnet.problem import Problem, WrittenGradient
 from symnet.search import Judgement, judge_steps, measure_ratios
 from symnet.steps.flow import labels_in
 from symnet.steps.lifting.decay import penalty
+from symnet.steps.loss.blank_rows import on_blankest_rows
 from symnet.steps.loss.candidates import Candidate, descends
 from symnet.steps.loss.deltas import with_deltas
 from symnet.steps.loss.fitting import Fit
@@ -145,13 +146,26 @@ class Case:
             self.judgement.audit_masks(Point(reading.own.sizes, {name: each.number() for name, each in given.items()}))
         if not (self.descends and self._kink and self._needed <= given.keys()):
             return
-        # Ties that a start from zeros causes are gone after a step. Those that the data cause stay.
-        point, rng = self.point(given), np.random.default_rng(0)
-        weights = (rule.parameter.leaf.name for rule in self.rules)
-        moved = {name: rng.normal(point.inputs[name], _NUDGE) for name in weights if name in point.inputs}
-        if self._recheck.fails_plainly(Point(point.sizes, {**point.inputs, **moved})):
+        if self._fails_at(self.point(given)) or self._fails_on_blank_rows:
             message = "the rule is right unless values tie, but the run's own values do tie here, and there it is wrong"
             raise Undecided(message, self._kink.site)
+
+    def _fails_at(self, point: Point) -> bool:
+        """Ties that a start from zeros causes are gone after a step. Those that the data cause stay."""
+        rng = np.random.default_rng(0)
+        weights = (rule.parameter.leaf.name for rule in self.rules)
+        moved = {name: rng.normal(point.inputs[name], _NUDGE) for name in weights if name in point.inputs}
+        return self._recheck.fails_plainly(Point(point.sizes, {**point.inputs, **moved}))
+
+    @cached_property
+    def _fails_on_blank_rows(self) -> bool:
+        """A mask such as `z == z.max()` may meet its ties only in a few examples."""
+        reading = self.candidate.reading
+        is_masked = self._kink and self._kink.function is f.EQUAL
+        if not (is_masked and (blank := on_blankest_rows(reading.data, reading.step))):
+            return False
+        point = self.point(reading.admitted.proposal.given)
+        return point.sizes == reading.own.sizes and self._fails_at(Point(point.sizes, {**point.inputs, **blank}))
 
     @cached_property
     def _kink(self) -> Value | None:

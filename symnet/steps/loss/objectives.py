@@ -28,6 +28,7 @@ from symnet.steps.flow import (
     as_floats,
     downstream,
     extent,
+    filler,
     is_square,
     labels_in,
     rearranged,
@@ -65,6 +66,7 @@ class Objective:
     has_penalty: bool
     is_unadded: bool = False  # The program computes its terms, but not their sum.
     is_oriented: bool = True  # Otherwise it may as well be a score, which the program means to raise.
+    reads_targets: bool = False
 
     @property
     def is_named_as_loss(self) -> bool:
@@ -84,7 +86,9 @@ class Objective:
         """A mean absolute error, or a largest one, or a deviation, is often printed and seldom descended."""
         is_absolute = any(value.function is f.ABS or isinstance(value.op, Max) for value in self.fit)
         is_curved = any(value.function in (f.POWER, f.LOG, f.EXP) or is_square(value) for value in self.fit)
-        is_spread = not self.is_named_as_loss and not self.standard and any(map(_is_centred, self.fit))
+        is_about_mean = any(extent(each.target) and filler(each.target) for each in self.meetings)  # `p - y.mean()`
+        is_centred = is_about_mean or not self.standard and any(map(_is_centred, self.fit))
+        is_spread = is_centred and not self.is_named_as_loss
         is_score = not self.standard and bool(_SCORE_WORDS.search(self.name or ""))
         return (is_absolute and not is_curved or is_spread or is_score) and not self.has_penalty
 
@@ -101,7 +105,8 @@ class Objective:
     @property
     def is_binding(self) -> bool:
         """Whether the program states by this that it is meant to descend it."""
-        return not self.is_metric and bool(self.meetings or self.has_penalty or self.is_named_as_loss)
+        compares = self.meetings or self.reads_targets and self.is_oriented  # `y * z - np.exp(z)` shows no error.
+        return not self.is_metric and bool(compares or self.has_penalty or self.is_named_as_loss)
 
     @property
     def label(self) -> str:
@@ -281,8 +286,16 @@ def _objective(value: Value, version: int, run: WeightHistory, names: Names) -> 
     found = Objective(value, value.name or names.of([value]), part, meetings, fit, standard, False)
     if not is_readable:
         return found
-    found = _with_penalty(found, twins, run)
+    found = _with_penalty(replace(found, reads_targets=not meetings and _reads_targets(part, run)), twins, run)
     return found and _oriented(found, sign or _orientation(found, twins))
+
+
+def _reads_targets(part: Region, run: WeightHistory) -> bool:
+    """Whether it reads an array that the steps' targets come from, and their inputs do not."""
+    step, versions = run.steps[0], run.weight_of
+    targets = set(walk((each.target for each in step.meetings), versions)).difference(walk(step.forward, versions))
+    arrays = walk(part.inputs, Where(lambda value: value in versions or not extent(value)))  # Not `y.var()`.
+    return any(extent(each) and each in targets for each in arrays)
 
 
 def _picks_logarithms(meetings: Sequence[OutputAndTarget]) -> bool:
@@ -357,7 +370,9 @@ def _fit_terms(part: Region, run: WeightHistory) -> set[Value]:
     fitted = downstream((value for value in part.inputs if is_data(value, run)), part.moving)
     scalars = [value for value in part.moving if not extent(value)]
     sums = [each for each in scalars if isinstance(each.op, Einsum) and extent(each.args[0]) and each not in fitted]
-    return fitted - downstream(sums, scalars) if sums else set()
+    totals = downstream(sums, scalars)
+    is_added = any(each.function in SUMS for each in totals & fitted)  # A margin is divided by a norm.
+    return fitted - totals if is_added else set()
 
 
 def _hands_errors_down(meetings: Sequence[OutputAndTarget], part: Region) -> bool:
