@@ -27,7 +27,7 @@ from symnet.steps.doubts.untrained import find_unapplied, find_untrained, requir
 from symnet.steps.finding.history import Step, WeightHistory
 from symnet.steps.finding.names import Names
 from symnet.steps.finding.trainings import Trainings, find_trainings
-from symnet.steps.lifting.decay import wiping_decay
+from symnet.steps.lifting.decay import doubtful_decay
 from symnet.steps.lifting.later_steps import has_zero_rate, require_whole, stands_still, steering
 from symnet.steps.loss.cases import Case
 from symnet.steps.loss.fitting import LossFitter
@@ -292,8 +292,8 @@ class Phase:
         reading = case.candidate.reading
         if case.descends:
             case.audit(reading.admitted.proposal.given)
-            too_strong = wiping_decay(reading, case.candidate.decay)
-            found.doubts += filter(None, (case.fit.doubt_about(case.candidate), reading.optimiser.doubt, too_strong))
+            odd_decay = doubtful_decay(reading, case.candidate.decay)
+            found.doubts += filter(None, (case.fit.doubt_about(case.candidate), reading.optimiser.doubt, odd_decay))
         return case
 
     def _confirmed(self, case: Case, found: Examination) -> Case:

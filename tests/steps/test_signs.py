@@ -103,6 +103,7 @@ for epoch in range(40):
         "v -= rate * np.tanh(X @ W).T @ e; W -= rate * X.T @ d; b -= rate * e.sum()",
     ).replace("for epoch", "W = np.zeros((3, 3))\nfor epoch"),
     "too strong for a decay": program(update="w -= rate * gw + (1 - 1e-3) * w; b -= rate * gb"),
+    "no larger array of weights": program(update="w -= rate * gw; b -= rate * (gb + 0.9 * b)"),
     "which several updates read": program(
         "e = X @ w + X**2 @ u - y",
         slopes="gw, gu = X.T @ e, X.T**2 @ e",

@@ -59,9 +59,10 @@ def _has_memory(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecide
     reading, shapes = case.candidate.reading, {old.dimensions for old in step.olds}
     if reading.optimiser.uncleared or not step.previous:
         return
-    for name, value in reading.data.items():
+    for value in reading.data.values():
         if value.dimensions in shapes and value in step.fed_back and value not in step.forward:
-            yield Undecided(f"the step reads `{name}` from earlier steps in a way symnet cannot follow", value.site)
+            name = f"`{value.name}`" if value.name else "this"
+            yield Undecided(f"the step reads {name} from earlier steps in a way symnet cannot follow", value.site)
 
 
 def _shares_its_storage(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:

@@ -16,6 +16,7 @@ from symnet.kernel.graph.scalars import pointwise
 from symnet.kernel.graph.tensor import walk
 from symnet.problem import WrittenGradient
 from symnet.search import Claim, measure_ratios, prove_multiples
+from symnet.steps.flow import extent
 from symnet.steps.lifting.reading import LiftedStep
 from symnet.steps.updates import Where
 
@@ -91,8 +92,13 @@ def _claim(rule: WrittenGradient, part: Node) -> Claim:
     return Claim(rule.name, part, _pull(_shrunk(part, rule.parameter), rule.parameter))
 
 
-def wiping_decay(reading: LiftedStep, decay: Mapping[int, Node]) -> Undecided | None:
-    """`w = decay * w - rate * g`, where `1 - decay` is meant."""
+def doubtful_decay(reading: LiftedStep, decay: Mapping[int, Node]) -> Undecided | None:
+    """`w = decay * w - rate * g`, where `1 - decay` is meant; or `vb = 0.9 * b + g`, where `0.9 * vb` is."""
+    ranks = [len(extent(old)) for old in reading.step.olds]
+    if decay and all(ranks[i] < max(ranks) for i in decay):
+        first = min(decay)
+        reason = f"`{reading.rules[first].name}` decays, and no larger array of weights does"
+        return Undecided(f"{reason}; if that is meant, add its penalty to the loss", reading.step.news[first].site)
     for i in decay.keys() - reading.optimiser.fed.keys():
         claim = _claim(reading.rules[i], decay[i])
         # At its own sizes, which may be large, a decay such as `lam / len(X)` is only weaker.
