@@ -177,3 +177,42 @@ def test_a_callers_relu_does_not_prove_a_layer_that_takes_its_slope_at_the_outpu
         MAKING.replace("1 - np.tanh(z) ** 2", "z > 0").replace("np.tanh(z)", "z * (z > 0)")
     )
     assert symnet.check_file(tmp_path / "dense.py").verdict == "unknown"
+
+
+STACKED = """import numpy as np
+from dense import Dense
+class Curve:
+    def value(self, z):
+        return np.tanh(z)
+    def slope(self, z):
+        return 1 - np.tanh(z) ** 2
+first, second = Dense([(3, 4)], Curve()), Dense([(4, 2)], Curve())
+X, T = np.random.randn(5, 3), np.random.randn(5, 2)
+for epoch in range(9):
+    first.backward(second.backward(second.forward(first.forward(X)) - T))
+    first.W -= 0.1 * first.dW
+    second.W -= 0.1 * second.dW
+"""
+
+
+@pytest.mark.parametrize(
+    ("at", "value", "slope", "verdict"),
+    [
+        ("self.x @ self.W", "np.tanh(z)", "1 - np.tanh(z) ** 2", "proved"),
+        ("self.y", "1 / (1 + np.exp(-z))", "z * (1 - z)", "proved"),
+        ("self.y", "np.maximum(z, 0)", "np.where(z > 0, 1.0, 0.0)", "unknown"),
+        ("self.y", "z", "np.ones_like(z)", "unknown"),
+    ],
+)
+def test_only_a_training_with_a_smooth_activation_settles_a_layer_that_is_given_one(
+    tmp_path, at, value, slope, verdict
+):
+    layer = CURVED.replace("slope(self.x @ self.W)", f"slope({at})")
+    output = "self.y = self.curve.value(x @ self.W)\n        if self.curve:\n            return self.y"
+    (tmp_path / "dense.py").write_text(layer.replace("return self.curve.value(x @ self.W)", output))
+    (tmp_path / "train.py").write_text(
+        STACKED.replace("1 - np.tanh(z) ** 2", slope).replace("np.tanh(z)\n", value + "\n")
+    )
+    report = symnet.check_file(tmp_path / "dense.py")
+    assert report.verdict == verdict
+    assert any("puts line 11 to the test" in note for note in report.notes) == (verdict == "unknown")

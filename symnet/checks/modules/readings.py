@@ -282,9 +282,11 @@ def _as_called(arguments: Arguments, calls: Sequence[PairCall], mode: Mapping[st
         alike = (each for each in arguments.calls(mode) if _ranks(each) == _ranks(chosen.call))
         made = [_best([each]).call for each in itertools.islice(_runnable(alike), 1)]
         if not made and chosen.has_square_weight:
-            raise Undecided(f"the file makes it only with square weights, which hide faults; {arguments.cure}")
+            raise Undecided(
+                f"{chosen.call.caller} makes it only with square weights, which hide faults; {arguments.cure}"
+            )
         stricter = itertools.chain(stricter, made)
-    return Readings(chosen, "as the file calls it", stricter, _excuses([chosen.call], arguments))
+    return Readings(chosen, f"as {chosen.call.caller} calls it", stricter, _excuses([chosen.call], arguments))
 
 
 def _ranks(call: PairCall) -> list[int]:

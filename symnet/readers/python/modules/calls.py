@@ -55,7 +55,7 @@ class PairCall:
     """`inputs` are the forward pass's, and `built_with` the constructor's: shape strings and settings.
 
     The keys of a dict such as `conv_param` are inputs too, and are listed in `packed`. `sizes` has a number for each
-    named size, or is empty if they are to be found. `layer` is an object that the file has made itself.
+    named size, or is empty if they are to be found. `layer` is an object that the `caller` has made.
     """
 
     pair: Pair
@@ -67,6 +67,7 @@ class PairCall:
     returns: tuple[str | None, ...] = ()
     layer: Any = None
     is_narrow: bool = False
+    caller: str = "the file"
 
     @property
     def shapes(self) -> dict[str, str]:

@@ -81,7 +81,7 @@ def _borrowed(module: LoadedModule, pair: Pair) -> list[PairCall]:
     if not calls or _may_hide_a_slope(calls[0]):
         return []
     module.notes.append(f"`{pair.name}` is checked as {program} makes it and calls it")
-    return calls
+    return [replace(call, caller=program) for call in calls]
 
 
 def observed_calls(module: LoadedModule, pair: Pair) -> list[PairCall]:

@@ -1,6 +1,7 @@
 """How much of a file another program's training uses: which lines run, and which of them reach an update."""
 
 import ast
+import itertools
 import os
 import sys
 from collections.abc import Callable, Container, Iterator
@@ -15,6 +16,7 @@ from symnet.kernel.trace.record import Value
 from symnet.readers.numpy import Session, value_of
 from symnet.readers.python.modules import names
 from symnet.readers.python.modules.code import UserFunction
+from symnet.readers.python.modules.slopes import curved, slope_lines
 from symnet.readers.python.scripts.reader import ScriptReader
 from symnet.readers.python.standins.probing import Prober
 
@@ -25,6 +27,7 @@ class _Invocation(NamedTuple):
     line: int
     classes: list[str]
     values: list[Value]
+    by_line: list[tuple[int, int]]  # Each line as it begins, with the number of values made before it.
 
 
 def _words_in(test: ast.expr) -> list[str]:
@@ -61,12 +64,14 @@ class Usage:
     """Of the file at `path`, by all the programs that were watched. Functions are known by their first lines.
 
     `computing` are the lines that made an array, and `feeding` those with one that reached an update.
+    The `curving` lines have called a function that fed it one which is not piecewise linear.
     """
 
     path: str
     ran: set[int] = field(default_factory=set)
     computing: set[int] = field(default_factory=set)
     feeding: set[int] = field(default_factory=set)
+    curving: set[int] = field(default_factory=set)
     trained_with: set[tuple[int, str | None]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -83,9 +88,14 @@ class Usage:
             sys.settrace(before)
         assert probe.run.hooks
         used = set(walk([update for chain in probe.run.hooks.budget.watcher.chains for update in chain.updates]))
+        curves = curved(probe.trace.values) & used
         for each in invocations:
             if not used.isdisjoint(each.values):
                 self.trained_with.update((each.line, name) for name in (None, *each.classes))
+                for (line, start), (_, stop) in itertools.pairwise([*each.by_line, (0, len(each.values))]):
+                    sites = (value.site for value in curves.intersection(each.values[start:stop]) if value.site)
+                    if any(site.line != line or not self.is_own(site.file) for site in sites):
+                        self.curving.add(line)
         for value in probe.trace.values:
             if value.shape and value.site and self.is_own(value.site.file):
                 (self.feeding if value in used else self.computing).add(value.site.line)
@@ -94,15 +104,16 @@ class Usage:
         if Session.current is None or not self.is_own(frame.f_code.co_filename):
             return None
         values = Session.current.trace.values
-        start = len(values)
+        start, by_line = len(values), []
 
         def note(frame: FrameType, event: str, result: object) -> Callable[..., Any]:
             if event == "line":
                 self.ran.add(frame.f_lineno)
+                by_line.append((frame.f_lineno, len(values) - start))
             elif event == "return":
                 classes = [kind.__name__ for kind in type(frame.f_locals.get("self")).__mro__]
                 made = values[start:] or list(filter(None, [value_of(result)]))  # As in `return dout`.
-                invocations.append(_Invocation(frame.f_code.co_firstlineno, classes, made))
+                invocations.append(_Invocation(frame.f_code.co_firstlineno, classes, made, by_line))
             return note
 
         return note
@@ -123,6 +134,8 @@ class Usage:
                 for side in _options(each.definition, is_backward):
                     if self.ran.isdisjoint(range(side[0].lineno, (side[-1].end_lineno or 0) + 1)):
                         return Site(code.site.file, side[0].lineno)
+                if straight := self.ran.intersection(slope_lines(each, is_backward)) - self.curving:
+                    return Site(code.site.file, min(straight))
         # A network's first layer computes a gradient for its input, and nothing uses that.
         if is_backward and code.definition and any(map(names.is_upstream, code.required)):
             own = range(code.definition.lineno, (code.definition.end_lineno or 0) + 1)
