@@ -16,20 +16,24 @@ from symnet.steps.training import Training
 _NO_WISHES = Wishes()
 
 
-def _program(reader: Reader[Trace], wishes: Wishes) -> Program:
+def program_of(reader: Reader[Trace], wishes: Wishes) -> Program:
     return Program(reader.trace(Start()), lambda nudge: reader.trace(Start(nudge=nudge)), wishes)
 
 
 @seldom_collecting()
 def check_program(
-    reader: Reader[Trace], file: str, wishes: Wishes = _NO_WISHES, reference: Training | None = None
+    reader: Reader[Trace],
+    file: str,
+    wishes: Wishes = _NO_WISHES,
+    reference: Training | None = None,
+    examined: list[Examination] | None = None,
 ) -> Report:
-    """Raises `InputError` for a program that is refused."""
+    """Raises `InputError` for a program that is refused. `examined` is what this reader's trace has shown already."""
     sources: Sources | None = None
     try:
-        program = _program(reader, wishes)
+        program = program_of(reader, wishes)
         sources = program.trace.sources
-        examinations = program.examine()
+        examinations = examined or program.examine()
     except Undecided as obstacle:
         return Report.stopped(obstacle, file, sources)
     parts: dict[tuple[object, ...], tuple[str, int | None, Report]] = {}
@@ -55,7 +59,7 @@ class _Rechecks:
         self.before, self.wishes, self.mended = before, wishes, set[tuple[object, ...]]()
 
     def verdict(self, faulty: Examination, patched: Reader[Trace]) -> str:
-        after = _program(patched, self.wishes).examine()
+        after = program_of(patched, self.wishes).examine()
         if (verdict := verdict_after_patch(self.before, faulty, after)) == "proved":
             self.mended.update(old.key for old, new in zip(self.before, after) if new.verdict == "proved")
         return verdict
@@ -84,4 +88,4 @@ def _compare(report: Report, training: Training, reference: Training) -> None:
 
 def find_training(reader: Reader[Trace], loss: str | None = None) -> Training:
     """Raises `InputError` for a program that is refused, and `Undecided` for one whose step or loss is not found."""
-    return _program(reader, Wishes(loss)).trainings[0][0].training()
+    return program_of(reader, Wishes(loss)).trainings[0][0].training()

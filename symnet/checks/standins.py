@@ -6,13 +6,14 @@ survive the other options that its signatures allow.
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple, Protocol
 
-from symnet.checks.programs import find_training
+from symnet.checks.programs import find_training, program_of
 from symnet.errors import InputError, LocatedError, NoTrainingStep, ProgramRaises, Site, Undecided
 from symnet.kernel.deadline import clock
-from symnet.readers.interface import ProgramReader, Start
+from symnet.readers.interface import ProgramReader
 from symnet.readers.python.forms.ragged import makes_objects
 from symnet.readers.python.scripts.loop_budget import SlowStart, Stop
 from symnet.readers.python.scripts.reader import ScriptReader
@@ -20,14 +21,25 @@ from symnet.readers.python.standins.probing import Guess, Prober, StandInChoice
 from symnet.readers.python.standins.supply import StandIns
 from symnet.report import Report
 from symnet.report.data import MOST_SERIOUS_FIRST
-from symnet.steps.propose import Program, Wishes
+from symnet.steps.propose import Examination, Wishes
 from symnet.steps.training import Training
 
-Check = Callable[[ProgramReader], Report]
 _PATIENCE = 0.25  # Of the time limit. A program that is slower to begin its training is cut down to it, if it can be.
 _LATER = 0.1  # Of a check's whole time. Other readings are tried for longer than patches, since the verdict needs them.
 _FAULTS = ("refuted", "scaled")
 _EXCUSED = {"proved": "is right", "scaled": "points down the gradient", "unknown": "may be right"}
+
+
+class Check(Protocol):
+    def __call__(self, reader: ProgramReader, /, *, examined: list[Examination] | None = None) -> Report: ...
+
+
+class _Reading(NamedTuple):
+    """`examined` has all its trainings, so that the report need not judge them again."""
+
+    reader: ScriptReader
+    verdict: str
+    examined: list[Examination] | None = None
 
 
 class MadeUpCall(NoTrainingStep):
@@ -82,7 +94,7 @@ def training_with_data(reader: ProgramReader, wishes: Wishes) -> Training:
     except ProgramRaises:
         if (guess := _guess_tables(reader, reader.standins or StandIns())) is None:
             raise
-    return find_training(_likeliest(reader, wishes, guess)[0], wishes.loss)
+    return find_training(_likeliest(reader, wishes, guess)[0].reader, wishes.loss)
 
 
 def check_guess(guess: Guess, reader: ScriptReader, check: Check, wishes: Wishes) -> Report:
@@ -111,9 +123,9 @@ def _check_whole(reader: ScriptReader, check: Check, wishes: Wishes, patience: f
     standins, whole = reader.standins or StandIns(), replace(reader, patience=patience)
     checked: list[ProgramReader] = []
 
-    def check_and_keep(each: ProgramReader) -> Report:
+    def check_and_keep(each: ProgramReader, examined: list[Examination] | None = None) -> Report:
         checked.append(each)
-        return check(each)
+        return check(each, examined=examined)
 
     try:
         found = _tables(whole, check_and_keep)
@@ -214,59 +226,61 @@ def _last_reading(reader: ScriptReader) -> float:
     return reader.last_patch + _LATER * reader.limits.total_seconds
 
 
-def _verdict(reader: ScriptReader, wishes: Wishes, is_first: bool = False) -> str:
-    """`refused` means that the program does not run so. With the first reading, that is raised."""
+def _read(reader: ScriptReader, wishes: Wishes, choice: StandInChoice, is_first: bool = False) -> _Reading:
+    """`refused` means that the program does not run so. With the first reading, that is raised.
+
+    Of any other, one refuted training is enough to know.
+    """
+    reader = replace(reader, guessed=choice.standins)
     if clock() > _last_reading(reader):
-        return "unknown"
+        return _Reading(reader, "unknown")
     try:
-        program = Program(reader.trace(Start()), lambda nudge: reader.trace(Start(nudge=nudge)), wishes)
-        return min((each.verdict for each in program.examine()), key=MOST_SERIOUS_FIRST.index)
+        examined = program_of(reader, wishes).examine(until_refuted=not is_first)
     except Undecided:
-        return "unknown"
+        return _Reading(reader, "unknown")
     except InputError as error:
         if is_first:
             raise
-        return "unknown" if isinstance(error, SlowStart) else "refused"
+        return _Reading(reader, "unknown" if isinstance(error, SlowStart) else "refused")
+    verdict = min((each.verdict for each in examined), key=MOST_SERIOUS_FIRST.index)
+    return _Reading(reader, verdict, examined if is_first or verdict != "refuted" else None)
 
 
-def _likeliest(
-    reader: ScriptReader, wishes: Wishes, guess: Guess
-) -> tuple[ScriptReader, str, list[tuple[StandInChoice, str]]]:
-    """The usual reading that does best, its verdict, and the verdicts of the others that were tried."""
-    started, chosen = clock(), replace(reader, guessed=guess.first.standins)
-    verdict = _verdict(chosen, wishes, is_first=True)
-    is_hopeless = verdict in _FAULTS and clock() + (clock() - started) * len(guess.kinder) > _last_reading(reader)
-    if is_hopeless and reader.patience < math.inf and guess.first.standins.tables:
+def _likeliest(reader: ScriptReader, wishes: Wishes, guess: Guess) -> tuple[_Reading, list[tuple[StandInChoice, str]]]:
+    """The usual reading that does best, and the verdicts of the others that were tried."""
+    started, chosen = clock(), _read(reader, wishes, guess.first, is_first=True)
+    is_hopeless = clock() + (clock() - started) * len(guess.kinder) > _last_reading(reader)
+    if is_hopeless and chosen.verdict in _FAULTS and reader.patience < math.inf and guess.first.standins.tables:
         raise SlowStart("the program is too slow to be tried with each kind of data")
     excuses = []
-    for reading in guess.kinder:
-        may_help = reading.is_usual and clock() < started + reader.limits.seconds * _PATIENCE
-        if verdict == "proved" or verdict not in _FAULTS and not may_help:
+    for choice in guess.kinder:
+        may_help = choice.is_usual and clock() < started + reader.limits.seconds * _PATIENCE
+        if chosen.verdict == "proved" or chosen.verdict not in _FAULTS and not may_help:
             continue
-        other = _verdict(varied := replace(reader, guessed=reading.standins), wishes)
-        if reading.is_usual and (other == "proved" or other == "scaled" != verdict):
-            chosen, verdict = varied, other
+        other = _read(reader, wishes, choice)
+        if choice.is_usual and (other.verdict == "proved" or other.verdict == "scaled" != chosen.verdict):
+            chosen = other
         else:
-            excuses.append((reading, other))
-    return chosen, verdict, excuses
+            excuses.append((choice, other.verdict))
+    return chosen, excuses
 
 
 def _report(reader: ScriptReader, check: Check, wishes: Wishes, guess: Guess) -> tuple[Report, bool]:
     """Also whether a harder reading has spoilt a proof."""
 
-    def report_with(program: ScriptReader) -> Report:
-        report, standins = check(program), program.standins or StandIns()
+    def report_on(reading: _Reading) -> Report:
+        report, standins = check(reading.reader, examined=reading.examined), reading.reader.standins or StandIns()
         if call := standins.data + (standins.call or ""):
             report.notes.append(f"{guess.reason}, so symnet made up these lines:\n{call}")
         return report
 
-    chosen, verdict, excuses = _likeliest(reader, wishes, guess)
-    for reading in guess.harder if verdict == "proved" else ():
-        if (other := _verdict(varied := replace(reader, guessed=reading.standins), wishes)) in (*_FAULTS, "unknown"):
-            what = "wrong" if other in _FAULTS else "undecided"
-            doubt = f"the step is right with the first options tried, but {what} if {reading.condition}"
-            return _in_doubt(report_with(varied), f"{doubt}; {guess.cure}"), True
-    report = report_with(chosen)
+    chosen, excuses = _likeliest(reader, wishes, guess)
+    for choice in guess.harder if chosen.verdict == "proved" else ():
+        if (other := _read(reader, wishes, choice)).verdict in (*_FAULTS, "unknown"):
+            what = "wrong" if other.verdict in _FAULTS else "undecided"
+            doubt = f"the step is right with the first options tried, but {what} if {choice.condition}"
+            return _in_doubt(report_on(other), f"{doubt}; {guess.cure}"), True
+    report, verdict = report_on(chosen), chosen.verdict
     if verdict in _FAULTS:
         return _unless_excused(report, excuses, guess.cure), False
     if verdict == "unknown" and report.verdict != verdict:  # As when time ran out before the first reading.

@@ -111,11 +111,13 @@ class Program:
             loss_named(self.wishes.loss)
         return [[Phase(history, self) for history in histories] for histories in self._histories.found]
 
-    def examine(self) -> list[Examination]:
+    def examine(self, until_refuted: bool = False) -> list[Examination]:
         found = [Examination(phases) for phases in self.trainings]
         for examination in found:
             for phase in examination.phases:
                 phase.examine(examination)
+            if until_refuted and examination.verdict == "refuted":
+                return [examination]
         if all(each.verdict == "proved" for each in found):
             unjudged = itertools.islice(unjudged_training(*self._histories), 1)
             for doubt in [*unjudged, *self.trace.unexplored, *self._other_ways()]:

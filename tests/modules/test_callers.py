@@ -216,3 +216,33 @@ def test_only_a_training_with_a_smooth_activation_settles_a_layer_that_is_given_
     report = symnet.check_file(tmp_path / "dense.py")
     assert report.verdict == verdict
     assert any("puts line 11 to the test" in note for note in report.notes) == (verdict == "unknown")
+
+
+@pytest.mark.parametrize(("at", "verdict"), [("self.x @ self.W", "proved"), ("self.forward(self.x)", "refuted")])
+def test_a_layer_gets_its_activation_from_a_module_beside_it_that_it_does_not_import(tmp_path, at, verdict):
+    layer = CURVED.replace("recipe, curve", "n_in, n_out, activation").replace(
+        "W, self.curve = np.random.randn(*recipe.pop()), curve",
+        "W = np.random.randn(n_in, n_out)\n        self.curve = activation",
+    )
+    (tmp_path / "dense.py").write_text(layer.replace("slope(self.x @ self.W)", f"slope({at})"))
+    (tmp_path / "activations.py").write_text(
+        MAKING.replace("from dense import Dense", "").replace("Curve", "Tanh").split("Dense(")[0]
+    )
+    report = symnet.check_file(tmp_path / "dense.py")
+    assert report.verdict == verdict and any("activation=Tanh()" in each for each in report.assumptions)
+
+
+def test_a_page_that_leaves_its_data_to_the_reader_trains_through_a_stored_method(project):
+    network = NETWORK.replace("y**2)\n", "y)\n").replace(
+        '["shape"])\n', '["shape"])\n        self.step = self.__descend\n'
+    )
+    network += "    def __descend(self):\n        self.W -= 0.1 * self.dW\n"
+    network += "    def fit(self, X, y):\n        for epoch in range(9):\n"
+    network += "            self.forward({'x': X, 't': y})\n            self.backward()\n            self.step()\n"
+    blocks = (
+        "net.fit(X, y)",
+        "from nets.network import Net\nnet = Net({'kind': 'tanh', 'shape': (3, 2)})\nnet.fit(X, y)",
+    )
+    Path("README.md").write_text("".join(f"```python\n{each}\n```\n" for each in blocks))
+    report = project(network, "")
+    assert report.verdict == "refuted" and any("README.md" in note for note in report.notes)

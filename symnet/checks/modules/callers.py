@@ -28,7 +28,7 @@ from symnet.readers.python.standins.probing import Guess, Prober
 from symnet.readers.python.standins.supply import StandIns
 from symnet.report import Report
 from symnet.sandbox import Limits
-from symnet.steps.propose import Wishes
+from symnet.steps.propose import Examination, Wishes
 
 _MOST_PROGRAMS, _MOST_MODULES = 4, 2
 _SEARCHING = 0.75  # Of the time limit. If nothing is proved by then, no further program is started.
@@ -71,11 +71,11 @@ class _Caller(NamedTuple):
 def _checked(name: str, program: ScriptReader, way: _Way, wishes: Wishes, end: float) -> _Caller:
     readers = [program]
 
-    def check(reader: ProgramReader) -> Report:
+    def check(reader: ProgramReader, examined: list[Examination] | None = None) -> Report:
         assert isinstance(reader, ScriptReader)
         readers.append(reader)
         # With no file named, a fault is looked for in all of them alike.
-        return replace(check_program(reader, "", wishes), file=program.path)
+        return replace(check_program(reader, "", wishes, examined=examined), file=program.path)
 
     try:
         report = within(end - clock(), lambda: way(replace(program, sources=program.read_sources()), check, wishes))

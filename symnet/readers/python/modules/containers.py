@@ -1,5 +1,6 @@
 """The project's own layers, for a class that is given some: a `Sequential`, or a layer with an activation."""
 
+import ast
 import inspect
 import re
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from symnet.readers.python.functions.private_copy import belongs_to_user
+from symnet.readers.python.modules import names
 from symnet.readers.python.modules.pairs import Pair, find_pairs
 from symnet.readers.python.standins.stacks import ADDS, DENSE
 
@@ -60,7 +62,21 @@ def activations_for(pair: Pair) -> list[NewObject]:
     classes = [each for each in namespace.values() if isinstance(each, type) and belongs_to_user(each)]
     for kind in list(classes):
         classes += type.__subclasses__(kind)
-    return [NewObject(each) for each in dict.fromkeys(classes) if _SMOOTH_ACTIVATION.fullmatch(each.__name__)]
+    return [NewObject(each) for each in dict.fromkeys(classes) if is_smooth_activation(each)]
+
+
+def is_smooth_activation(thing: object) -> bool:
+    return isinstance(thing, type) and bool(_SMOOTH_ACTIVATION.fullmatch(thing.__name__))
+
+
+def lacks_activation(pair: Pair) -> bool:
+    """Whether the layer must be given an object for its activation, and its file knows no smooth one."""
+    if not (pair.constructor and pair.forward) or activations_for(pair):
+        return False
+    wanted = filter(names.is_activation, pair.constructor.required)
+    held = {attribute for name in wanted for attribute in pair.constructor.attributes_given(name)}
+    calls = (node for node in ast.walk(pair.forward.definition or ast.Pass()) if isinstance(node, ast.Call))
+    return any(held.intersection(ast.unparse(call.func).split(".")) for call in calls)
 
 
 def _named(pairs: list[Pair], pattern: re.Pattern[str], arguments: int) -> Iterator[type]:

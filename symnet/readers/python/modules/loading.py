@@ -6,9 +6,10 @@ import linecache
 import os
 import sys
 from collections.abc import Container, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 from types import CodeType, FrameType, FunctionType
 from typing import Any, TypeAlias
 
@@ -19,6 +20,7 @@ from symnet.readers.python.forms.python2 import READ_AS_PYTHON_2
 from symnet.readers.python.functions.source import PARSERS
 from symnet.readers.python.modules.callers import callers_of, with_imports
 from symnet.readers.python.modules.code import UserFunction
+from symnet.readers.python.modules.containers import is_smooth_activation, lacks_activation
 from symnet.readers.python.modules.custom_rules import CustomRule, with_custom_rules
 from symnet.readers.python.modules.declarations import InputDeclaration, declarations_in
 from symnet.readers.python.modules.manual_training import ManualTraining
@@ -29,7 +31,7 @@ from symnet.readers.python.scripts.hooks import Needs
 from symnet.readers.python.scripts.loop_budget import Stop
 from symnet.readers.python.scripts.parsing import parse
 from symnet.readers.python.scripts.reader import ScriptReader
-from symnet.readers.python.scripts.running import Execution
+from symnet.readers.python.scripts.running import Execution, alarm
 from symnet.readers.python.scripts.sources import Place, may_hold_custom_rules, states_python2
 from symnet.readers.python.scripts.versions import Versions, needs_old_division, uses_old_names
 from symnet.readers.python.standins.excerpt_search import guess_excerpts
@@ -177,6 +179,22 @@ def _define_the_rest(run: Execution, path: str, stop: Site) -> None:
                         exec(run.compile(place, lambda *source: tree), vars(run.main))  # noqa: B023
 
 
+def _lend_activations(run: Execution, path: str, seconds: float) -> None:
+    """From a module such as `activations.py` beside the file. Their names there are none that the file could use."""
+    own = os.path.abspath(path)
+    if not any(map(lacks_activation, find_pairs(vars(run.main), lambda each: each.__code__.co_filename == own))):
+        return
+    for file in sorted(Path(own).parent.glob("[Aa]ctivation*.py"))[:1]:
+        namespace = {"__name__": file.stem, "__file__": str(file), "__package__": run.main.__package__}
+        running = run.overlay.running() if run.overlay else nullcontext()
+        failures = suppress(Exception, SystemExit, Stop)  # The file is not to blame for them.
+        with stubs.as_main(run.main, own), running, run.modules.finding(), failures, alarm(seconds):
+            run.run_file(str(file), namespace)
+        vars(run.main).update(
+            {f"{file.stem}.{name}": each for name, each in namespace.items() if is_smooth_activation(each)}
+        )
+
+
 def _remember_source(name: str, place: Place, text: str, versions: Versions) -> None:
     """Where the checks on functions look for it. A cell's other lines may be IPython's, so they are left blank."""
     lines = LINE_END.split(text)
@@ -221,6 +239,7 @@ def load(reader: ProgramReader) -> LoadedModule:
     run, calls, error = _watched_run(reader, reader.limits.seconds)
     if error and (stack := run.stack_of(error)) and stack[0].file == path:
         _define_the_rest(run, path, stack[0])
+    _lend_activations(run, path, _PEEK_SECONDS)
     if any("float(" in text for text in run.sources.values()):  # As in NumPy 1, it takes an array of one entry.
         vars(run.main).setdefault("float", BUILTINS["float"])
     for name, place in run.places.items():

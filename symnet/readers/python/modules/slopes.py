@@ -60,7 +60,7 @@ def slope_lines(code: UserFunction, is_backward: bool) -> Iterator[int]:
 
 
 def curved(values: Iterable[Value]) -> set[Value]:
-    """Those that a step which is not piecewise linear has made, such as `y * (1 - y)`. They come in the order of time."""
+    """Of values in the order of time, those whose last step is not piecewise linear, such as `y * (1 - y)`."""
     varying, found = set[Value](), set[Value]()
     for value in values:
         function = value.op.function if isinstance(value.op, Apply) else None

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from functools import lru_cache
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -42,10 +43,15 @@ def states_python2(path: str) -> bool:
         with open(path, "rb") as file:
             if not path.lower().endswith(".ipynb"):
                 return bool(re.match(rb"#!.*python2", file.readline(200)))
-            notebook = json.load(file)
+            return _has_old_kernel(file.read())
     except (OSError, ValueError, RecursionError):
         return False
-    match notebook:
+
+
+@lru_cache(maxsize=1)
+def _has_old_kernel(notebook: bytes) -> bool:
+    """Each run of a search asks, and a notebook with its plots is slow to parse."""
+    match json.loads(notebook):
         case {"metadata": {"kernelspec": {"name": "python3"}}}:  # PyCharm writes the version 2.7.6 beside this.
             return False
         case {"metadata": {"language_info": {"version": str(version)}}}:

@@ -130,15 +130,25 @@ class ProgramFlow:
 
     @cached_property
     def definitions(self) -> dict[str, list[Part]]:
-        """What a call of each name may run: a function, a method, or the special methods of a class."""
+        """What a call of each name may run: a function, a method, or the special methods of a class.
+
+        After `self.step = self.adam`, so may a call of `step`.
+        """
         found: dict[str, list[Part]] = {}
+        aliases: list[tuple[str, str]] = []
         for place, tree in self.trees.items():
             for node in ast.walk(tree):
                 if isinstance(node, ast.FunctionDef):
                     found.setdefault(node.name, []).append((place, node))
                 elif isinstance(node, ast.ClassDef):
-                    special = [each for each in node.body if getattr(each, "name", "").startswith("__")]
+                    special = [each for each in node.body if getattr(each, "name", "").endswith("__")]
                     found.setdefault(node.name, []).extend((place, each) for each in special)
+                match node:
+                    case ast.Assign([ast.Attribute(attr=alias)], ast.Attribute(attr=name) | ast.Name(name)):
+                        aliases.append((alias, name))
+        for alias, name in dict.fromkeys(aliases):
+            if alias != name and name in found:
+                found.setdefault(alias, []).extend(found[name])
         return found
 
     def reached(self, parts: Iterable[Part]) -> Iterator[Part]:

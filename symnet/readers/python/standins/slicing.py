@@ -4,10 +4,12 @@ The lines that load and prepare data are where most programs fail or are slow, a
 """
 
 import ast
+import itertools
 from collections.abc import Collection, Container, Iterator
 from functools import cached_property
 from pathlib import Path
 
+from symnet.readers.python.forms.markdown import is_markdown
 from symnet.readers.python.rewriting.effects import called_name, raises
 from symnet.readers.python.scripts.unreached import Part, ProgramFlow, looks_like_update
 from symnet.readers.python.standins import variables
@@ -148,7 +150,11 @@ class Slice:
         self.given: dict[Part, set[str]] = {}
         self.kept: list[Part] = []
         self._reads: dict[ast.AST, set[str]] = {}
-        self._needed_before(statements, set())
+        unset = {name for name in self._needed_before(statements, set()) - outline.imported if name in data}
+        # A page may leave its data to the reader. The first statement that is left out then sets them.
+        before = itertools.takewhile(lambda part: not self._trains(part), statements)
+        if first := next((part for part in before if part in self.given and is_markdown(part[0][0])), None):
+            self.given[first] |= unset
 
     @property
     def variables(self) -> set[str]:
