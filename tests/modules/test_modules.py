@@ -741,3 +741,19 @@ def test_b_beside_a_is_no_bias(check):
         return dout * b, db
     """
     assert [edit.text.strip() for edit in check(pair).patch] == ["db = dout * a"]
+
+
+def test_a_gradient_that_is_a_mean_over_columns_stays_one_with_another_setting(tmp_path):
+    (tmp_path / "layers.py").write_text(
+        "import numpy as np\n"
+        "class Dense:\n"
+        "    def __init__(self, n_in, n_out, scale=0.5):\n"
+        "        self.W = scale * np.random.randn(n_out, n_in)\n"
+        "    def forward(self, x):\n"
+        "        self.x = x\n"
+        "        return self.W @ x\n"
+        "    def backward(self, dout):\n"
+        "        self.dW = dout @ self.x.T / self.x.shape[1]\n"
+        "        return self.W.T @ dout\n"
+    )
+    assert symnet.check_file(tmp_path / "layers.py").verdict == "proved"

@@ -197,13 +197,17 @@ def _family(call: PairCall) -> object:
     return str(kept), call.sizes, call.is_narrow
 
 
+def _changed(call: PairCall, arguments: Arguments, settings: Mapping[str, Any]) -> PairCall:
+    """What was a mean stays one."""
+    other = wired(arguments.call({**call.built_with, **call.inputs, **settings}, call.sizes))
+    return replace(other, wiring=replace(call.wiring, takes=other.wiring.takes))
+
+
 def _stricter(call: PairCall, arguments: Arguments) -> Iterator[PairCall]:
-    others = arguments.settings(is_other=True)
-    with_others = arguments.call({**call.built_with, **call.inputs, **others}, call.sizes)
-    if str(with_others) != str(call) and call.layer is None:
-        yield wired(with_others)
+    if call.layer is None and str(varied := _changed(call, arguments, arguments.settings(is_other=True))) != str(call):
+        yield varied
     for name, other in arguments.alternatives:
-        flipped = wired(arguments.call({**call.built_with, **call.inputs, name: other}, call.sizes))
+        flipped = _changed(call, arguments, {name: other})
         if call.layer is None and flipped.runs() and Sample(flipped).obstacle is None:
             yield flipped
     for variant in (variants.less_square, variants.with_more_examples, variants.of_higher_rank):
