@@ -757,3 +757,52 @@ def test_a_gradient_that_is_a_mean_over_columns_stays_one_with_another_setting(t
         "        return self.W.T @ dout\n"
     )
     assert symnet.check_file(tmp_path / "layers.py").verdict == "proved"
+
+
+OPTIONAL_ACTIVATION = """import numpy as np
+class Straight:
+    def value(self, z):
+        return z
+    def slope(self, z):
+        return np.ones_like(z)
+class Dense:
+    def __init__(self, n_in, n_out, activation=None):
+        self.W, self.curve = np.random.randn(n_in, n_out), activation or Straight()
+    def forward(self, x):
+        self.x, self.z = x, x @ self.W
+        self.y = self.curve.value(self.z)
+        return self.y
+    def backward(self, dout):
+        dz = dout * self.curve.slope(self.z)
+        self.dW = self.x.T @ dz
+        return dz @ self.W.T
+"""
+TANH = """class Tanh:
+    def value(self, z):
+        return np.tanh(z)
+    def slope(self, z):
+        return 1 - np.tanh(z) ** 2
+"""
+
+
+@pytest.mark.parametrize(
+    ("at", "rest", "verdict"),
+    [
+        ("z", TANH, "proved"),
+        ("y", TANH, "unknown"),
+        ("y", "", "unknown"),
+        ("y", "Dense(3, 2).forward(np.ones((5, 3)))", "unknown"),
+        ("z", TANH + "Dense(3, 2).forward(np.ones((5, 3)))", "proved"),
+    ],
+)
+def test_the_identity_does_not_prove_a_layer_that_may_be_given_another_activation(tmp_path, at, rest, verdict):
+    (tmp_path / "layers.py").write_text(OPTIONAL_ACTIVATION.replace("slope(self.z)", f"slope(self.{at})") + rest)
+    assert symnet.check_file(tmp_path / "layers.py").verdict == verdict
+
+
+@pytest.mark.parametrize(("at", "verdict"), [("z", "proved"), ("y", "unknown")])
+def test_a_default_function_and_its_derivative_are_replaced_by_smooth_ones(tmp_path, at, verdict):
+    layer = OPTIONAL_ACTIVATION.replace("activation=None", "f=lambda z: z, f_prime=np.ones_like")
+    layer = layer.replace("activation or Straight()", "(f, f_prime)").replace("curve.value", "curve[0]")
+    (tmp_path / "layers.py").write_text(layer.replace("curve.slope(self.z)", f"curve[1](self.{at})"))
+    assert symnet.check_file(tmp_path / "layers.py").verdict == verdict

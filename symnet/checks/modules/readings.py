@@ -24,6 +24,7 @@ from symnet.readers.python.modules.calls import PairCall
 from symnet.readers.python.modules.trial import Arguments
 from symnet.readers.python.modules.wirings import real_arrays, rewired, target_of, wired
 
+_WITH_A_CURVE = "call it with one such as tanh, in a `--driver FILE`"
 _ONE_EXAMPLE = "with one example at a time, since the backward pass raises for a batch"
 
 
@@ -203,7 +204,19 @@ def _changed(call: PairCall, arguments: Arguments, settings: Mapping[str, Any]) 
     return replace(other, wiring=replace(call.wiring, takes=other.wiring.takes))
 
 
+def _with_a_curve(call: PairCall, arguments: Arguments) -> Iterator[PairCall]:
+    """Raises `Undecided` if only ReLU or the identity can be had, which hide a slope taken at the wrong value."""
+    if not arguments.open_activations or not call.arrays or call.is_curved():
+        return
+    smooth = (_changed(call, arguments, each) for each in arguments.smooth_choices)
+    if (found := next(filter(PairCall.is_curved, smooth), None)) is None:
+        raise Undecided(f"it is right for `{call}`, but symnet found no smooth activation to try; {_WITH_A_CURVE}")
+    yield found
+
+
 def _stricter(call: PairCall, arguments: Arguments) -> Iterator[PairCall]:
+    if call.layer is None:
+        yield from _with_a_curve(call, arguments)
     if call.layer is None and str(varied := _changed(call, arguments, arguments.settings(is_other=True))) != str(call):
         yield varied
     for name, other in arguments.alternatives:
@@ -290,6 +303,8 @@ def _as_called(arguments: Arguments, calls: Sequence[PairCall], mode: Mapping[st
                 f"{chosen.call.caller} makes it only with square weights, which hide faults; {arguments.cure}"
             )
         stricter = itertools.chain(stricter, made)
+        if arguments.open_activations and not chosen.call.is_curved():
+            stricter = itertools.chain(stricter, _with_a_curve(next(iter(made), chosen.call), arguments))
     return Readings(chosen, f"as {chosen.call.caller} calls it", stricter, _excuses([chosen.call], arguments))
 
 

@@ -174,6 +174,15 @@ class PairCall:
         except InputError:
             return False
 
+    def is_curved(self) -> bool:
+        """Whether the forward pass is more than piecewise linear in its first array."""
+        name = self.arrays[0]
+        try:
+            low, middle, high = (self.output(**{name: factor * self.drawn()[name]}) for factor in (0.99, 1, 1.01))
+        except InputError:
+            return False
+        return bool(np.mean(np.abs(low + high - 2 * middle) > 1e-9) >= 0.5)
+
     def subject(self) -> Subject:
         forward, backward = self.pair.forward, self.pair.backward
         assert forward

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from symnet.errors import InputError
 from symnet.readers.python.functions.shapes import Word
 from symnet.readers.python.modules import names
 from symnet.readers.python.modules.calls import PairCall
@@ -52,14 +51,7 @@ def _may_hide_a_slope(call: PairCall) -> bool:
     """Whether the layer holds a function such as ReLU, whose slope is the same at its input and at its output."""
     assert call.pair.forward
     held = [getattr(call.layer, "__dict__", {}).get(name) for name in call.pair.forward.function.__code__.co_names]
-    if not any(callable(each) or hasattr(each, "__dict__") for each in held):
-        return False
-    name = call.arrays[0]
-    try:
-        low, middle, high = (call.output(**{name: factor * call.drawn()[name]}) for factor in (0.99, 1, 1.01))
-    except InputError:
-        return True
-    return bool(np.mean(np.abs(low + high - 2 * middle) > 1e-9) < 0.5)
+    return any(callable(each) or hasattr(each, "__dict__") for each in held) and not call.is_curved()
 
 
 def _borrowed(module: LoadedModule, pair: Pair) -> list[PairCall]:

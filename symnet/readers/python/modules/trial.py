@@ -15,10 +15,11 @@ from symnet.readers.python.functions.shapes import Word, is_shape
 from symnet.readers.python.modules import names
 from symnet.readers.python.modules.calls import PairCall
 from symnet.readers.python.modules.code import UserFunction
-from symnet.readers.python.modules.containers import activations_for, layers_for
+from symnet.readers.python.modules.containers import activations_for, is_smooth_activation, layers_for
 from symnet.readers.python.modules.declarations import InputDeclaration
 from symnet.readers.python.modules.layouts import HEADS, LAYOUTS, ONE_OUTPUT, ShapeGuesses, of_width
 from symnet.readers.python.modules.pairs import Pair
+from symnet.readers.python.modules.slopes import slope_lines
 
 _MOST_CALLS = 96  # Of one layout.
 _WINDOWS = "pool_height pool_width pool_h pool_w pool_size size f".split()
@@ -151,6 +152,23 @@ class Arguments:
     def _activations(self) -> tuple[Any, ...]:
         """Smooth ones only, since ReLU's slope is the same at its input and at its output, which hides faults."""
         return *activations_for(self.pair), Word("tanh"), Word("sigmoid")
+
+    @cached_property
+    def open_activations(self) -> list[str]:
+        """The constructor's arguments for a function that the backward pass asks for its slope, and that may be any."""
+        given = self.pair.constructor.parameters if self.pair.constructor else {}
+        asks = any(line for code in self.pair.backward.with_helpers for line in slope_lines(code, is_backward=True))
+        is_open = (name for name in given if name not in self.declared and not self._words(name))
+        return list(filter(names.is_activation, is_open)) if asks else []
+
+    @property
+    def smooth_choices(self) -> Iterator[dict[str, Any]]:
+        """An activation may be given as a function beside its derivative, or as a class, an object or a word."""
+        for name in self.open_activations:
+            slopes = (each for each in self._codes[0].parameters if names.is_derivative_of(each, name))
+            yield from ({name: np.sin, slope: np.cos} for slope in slopes)
+            classes = (other for each, other in self.alternatives if each == name)
+            yield from ({name: each} for each in (*filter(is_smooth_activation, classes), *self._activations))
 
     @cached_property
     def _layers(self) -> dict[str, Any]:
