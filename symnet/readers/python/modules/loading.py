@@ -179,22 +179,6 @@ def _define_the_rest(run: Execution, path: str, stop: Site) -> None:
                         exec(run.compile(place, lambda *source: tree), vars(run.main))  # noqa: B023
 
 
-def _lend_activations(run: Execution, path: str, seconds: float) -> None:
-    """From a module such as `activations.py` beside the file. Their names there are none that the file could use."""
-    own = os.path.abspath(path)
-    if not any(map(lacks_activation, find_pairs(vars(run.main), lambda each: each.__code__.co_filename == own))):
-        return
-    for file in sorted(Path(own).parent.glob("[Aa]ctivation*.py"))[:1]:
-        namespace = {"__name__": file.stem, "__file__": str(file), "__package__": run.main.__package__}
-        running = run.overlay.running() if run.overlay else nullcontext()
-        failures = suppress(Exception, SystemExit, Stop)  # The file is not to blame for them.
-        with stubs.as_main(run.main, own), running, run.modules.finding(), failures, alarm(seconds):
-            run.run_file(str(file), namespace)
-        vars(run.main).update(
-            {f"{file.stem}.{name}": each for name, each in namespace.items() if is_smooth_activation(each)}
-        )
-
-
 def _remember_source(name: str, place: Place, text: str, versions: Versions) -> None:
     """Where the checks on functions look for it. A cell's other lines may be IPython's, so they are left blank."""
     lines = LINE_END.split(text)
@@ -205,6 +189,26 @@ def _remember_source(name: str, place: Place, text: str, versions: Versions) -> 
         kept = {n for start, each in zip(starts, definitions) for n in range(start, (each.end_lineno or 0) + 1)}
         lines = [line if number in kept else "" for number, line in enumerate(lines, 1)]
     linecache.cache[name] = len(text), None, [line + "\n" for line in lines], name
+
+
+def _remember_sources(run: Execution) -> None:
+    for name, place in run.places.items():
+        _remember_source(name, place, run.sources[place], run.versions)
+
+
+def _lend_activations(run: Execution, path: str) -> None:
+    """From a module such as `activations.py` beside the file. They get names that the file could not use."""
+    own, main = os.path.abspath(path), vars(run.main)
+    file = min(Path(own).parent.glob("[Aa]ctivation*.py"), default=None)
+    if not file or not any(map(lacks_activation, find_pairs(main, lambda each: each.__code__.co_filename == own))):
+        return
+    namespace = {"__name__": file.stem, "__file__": str(file), "__package__": run.main.__package__}
+    running = run.overlay.running() if run.overlay else nullcontext()
+    failures = suppress(Exception, SystemExit, Stop)  # The checked file is not to blame for them.
+    with stubs.as_main(run.main, own), running, run.modules.finding(), failures, alarm(_PEEK_SECONDS):
+        run.run_file(str(file), namespace)
+    main.update({f"{file.stem}.{name}": each for name, each in namespace.items() if is_smooth_activation(each)})
+    _remember_sources(run)
 
 
 def _watched_run(
@@ -239,11 +243,10 @@ def load(reader: ProgramReader) -> LoadedModule:
     run, calls, error = _watched_run(reader, reader.limits.seconds)
     if error and (stack := run.stack_of(error)) and stack[0].file == path:
         _define_the_rest(run, path, stack[0])
-    _lend_activations(run, path, _PEEK_SECONDS)
     if any("float(" in text for text in run.sources.values()):  # As in NumPy 1, it takes an array of one entry.
         vars(run.main).setdefault("float", BUILTINS["float"])
-    for name, place in run.places.items():
-        _remember_source(name, place, run.sources[place], run.versions)
+    _remember_sources(run)
+    _lend_activations(run, path)
     notes = [READ_AS_PYTHON_2] if any(map(run.versions.is_python2, run.sources)) else []
     return LoadedModule(
         path, vars(run.main), run.sources, run.places, calls, error is not None, notes, driver, reader=reader
