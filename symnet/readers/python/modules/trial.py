@@ -15,7 +15,7 @@ from symnet.readers.python.functions.shapes import Word, is_shape
 from symnet.readers.python.modules import names
 from symnet.readers.python.modules.calls import PairCall
 from symnet.readers.python.modules.code import UserFunction
-from symnet.readers.python.modules.containers import activations_for, is_smooth_activation, layers_for
+from symnet.readers.python.modules.containers import activations_for, layers_for
 from symnet.readers.python.modules.declarations import InputDeclaration
 from symnet.readers.python.modules.layouts import HEADS, LAYOUTS, ONE_OUTPUT, ShapeGuesses, of_width
 from symnet.readers.python.modules.pairs import Pair
@@ -168,7 +168,7 @@ class Arguments:
             slopes = (each for each in self._codes[0].parameters if names.is_derivative_of(each, name))
             yield from ({name: np.sin, slope: np.cos} for slope in slopes)
             classes = (other for each, other in self.alternatives if each == name)
-            yield from ({name: each} for each in (*filter(is_smooth_activation, classes), *self._activations))
+            yield from ({name: each} for each in (*classes, *self._activations))
 
     @cached_property
     def _layers(self) -> dict[str, Any]:
