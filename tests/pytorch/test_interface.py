@@ -255,3 +255,15 @@ def test_no_function_and_no_argument_is_passed_over_for_the_way_it_is_written(tm
         "Sum": "unknown",
         "Difference": "refuted",
     }
+
+
+def test_a_training_by_hand_on_tensors_is_not_said_to_be_missing(tmp_path):
+    lines = (
+        "import torch",
+        "x, w = torch.randn(8, 3), torch.randn(3)",
+        "for _ in range(9):",
+        "    w -= 0.1 * (x @ w) @ x",
+    )
+    (path := tmp_path / "net.py").write_text("\n".join(lines))
+    report = symnet.check_file(path)
+    assert report.verdict == "unknown" and "line 3: this loop may train without autograd" in report.message

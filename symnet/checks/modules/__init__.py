@@ -31,6 +31,7 @@ from symnet.report.data import MOST_SERIOUS_FIRST
 from symnet.steps.propose import Wishes
 
 _OPEN = ("unknown", "proved")
+_IN_A_FRAMEWORK = "this loop may train without autograd, which symnet cannot follow beside PyTorch or JAX"
 _LATER = 0.3  # Of a check's whole time, beyond the half in which a program's patches are tried.
 
 
@@ -156,9 +157,7 @@ def _left_out(module: LoadedModule, reference: LoadedModule | None, has_trained:
             missing = InputError(f"the reference solution has `{name}`, and this file does not")
             yield CheckedPart(name, None, Report.stopped(missing, module.path))
     if not has_trained and (loop := module.manual_training):
-        unseen = Undecided(
-            "this loop may train without autograd, which symnet cannot follow beside PyTorch or JAX", loop
-        )
+        unseen = Undecided(_IN_A_FRAMEWORK, loop)
         report = Report.stopped(unseen, module.path, module.sources)
         yield CheckedPart("the training", loop.line, replace(report, message=unseen.message))
     elif module.trainers and not has_trained and not module.has_failed:
@@ -205,6 +204,8 @@ def _by_parts(reader: ProgramReader, as_program: Report | InputError, wishes: Wi
     solution = load(replace(reader, path=reference, sources=None)) if reference else None
     is_idle = isinstance(as_program, NoTrainingStep)
     module = load(reader) if solution or is_idle or _may_hold_pairs(reader) else None
+    if is_idle and module and not module.pairs and (loop := module.manual_training):
+        return Report.stopped(Undecided(_IN_A_FRAMEWORK, loop), module.path, module.sources)
     if isinstance(as_program, InputError) and not (module and (module.pairs or is_idle and module.trainers)):
         raise as_program
     if isinstance(as_program, Report) and not solution:  # The training has judged the other pairs.

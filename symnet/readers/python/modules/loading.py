@@ -32,7 +32,7 @@ from symnet.readers.python.scripts.loop_budget import Stop
 from symnet.readers.python.scripts.parsing import parse
 from symnet.readers.python.scripts.reader import ScriptReader
 from symnet.readers.python.scripts.running import Execution, alarm
-from symnet.readers.python.scripts.sources import Place, may_hold_custom_rules, states_python2
+from symnet.readers.python.scripts.sources import Place, imports_framework, may_hold_custom_rules, states_python2
 from symnet.readers.python.scripts.versions import Versions, needs_old_division, uses_old_names
 from symnet.readers.python.standins.excerpt_search import guess_excerpts
 from symnet.readers.python.standins.facade import absent_library
@@ -107,7 +107,8 @@ class LoadedModule:
     @property
     def manual_training(self) -> Site | None:
         """A loop that trains where the trace of the program has not followed: in a framework, or after it broke."""
-        return self._loops.loop([self.path, self.driver or self.path]) if self._may_hold_rules else None
+        may_train = self._may_hold_rules or not self.pairs and any(map(imports_framework, self.sources.values()))
+        return self._loops.loop([self.path, self.driver or self.path]) if may_train else None
 
     def _is_own(self, function: FunctionType) -> bool:
         return self.site_of(function).file == self.path

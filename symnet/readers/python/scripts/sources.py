@@ -100,7 +100,11 @@ def _cells(path: str, notebook: Any) -> dict[Place, str]:
     return sources
 
 
+def imports_framework(text: str) -> bool:
+    return bool(re.search(r"\b(import|from) +(torch|jax)\b", text))
+
+
 def may_hold_custom_rules(text: str) -> bool:
     """Of PyTorch or JAX. This is quick, so that a file with none is not run again."""
-    marks = r"\b(import|from) +(torch|jax)\b", r"Function\)|\.def(vjp|jvp)|register_autograd|custom_gradient"
-    return all(re.search(mark, text) for mark in marks)
+    marks = r"Function\)|\.def(vjp|jvp)|register_autograd|custom_gradient"
+    return imports_framework(text) and bool(re.search(marks, text))
