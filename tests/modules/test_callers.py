@@ -246,3 +246,11 @@ def test_a_page_that_leaves_its_data_to_the_reader_trains_through_a_stored_metho
     Path("README.md").write_text("".join(f"```python\n{each}\n```\n" for each in blocks))
     report = project(network, "")
     assert report.verdict == "refuted" and any("README.md" in note for note in report.notes)
+
+
+def test_a_program_may_put_the_folder_above_a_package_on_its_path(tmp_path):
+    (tmp_path / ".git").mkdir()
+    (package := tmp_path / "src" / "nn").mkdir(parents=True)
+    (package / "layers.py").write_text("")
+    (tmp_path / "main.py").write_text("import sys\nsys.path.append('src')\nfrom nn.layers import run\nrun()\n")
+    assert callers_of(str(package / "layers.py")) == [str(tmp_path / "main.py")]

@@ -806,3 +806,16 @@ def test_a_default_function_and_its_derivative_are_replaced_by_smooth_ones(tmp_p
     layer = layer.replace("activation or Straight()", "(f, f_prime)").replace("curve.value", "curve[0]")
     (tmp_path / "layers.py").write_text(layer.replace("curve.slope(self.z)", f"curve[1](self.{at})"))
     assert symnet.check_file(tmp_path / "layers.py").verdict == verdict
+
+
+def test_a_switch_between_modes_is_no_training(check):
+    modes = """
+    class Modes:
+        def train(self):
+            for layer in self.layers:
+                layer.training = True
+        def eval(self):
+            pass
+    """
+    assert check(DENSE, modes).verdict == "proved"
+    assert check(DENSE, modes.replace("def eval", "def other")).verdict == "unknown"

@@ -141,6 +141,12 @@ UNUSUAL = {
     "for training and validation": program(
         loss="loss = np.mean(e[8:] ** 2)", slopes="gw, gb = X[:8].T @ e[:8], e[:8].sum()"
     ),
+    "is the state of an update": program(
+        "x = X[epoch % 12]; e = x @ w - y[epoch % 12]",
+        "loss = e**2",
+        "gain = P @ x / (1 + x @ P @ x)",
+        "w = w - gain * e; P = P - np.outer(gain, x @ P)",
+    ).replace("for epoch", "P = 100 * np.eye(3)\nfor epoch"),
     "no known optimiser's rule": program(update="w -= rate * (gw - gw.mean()); b -= rate * gb"),
     "the gradient is right": program(update="w -= rate * (X.T @ X) @ gw / 100; b -= rate * gb"),
     "not plain L2": program(

@@ -65,6 +65,16 @@ def _has_memory(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecide
             yield Undecided(f"the step reads {name} from earlier steps in a way symnet cannot follow", value.site)
 
 
+def _keeps_a_covariance(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
+    """A Kalman filter's `P` changes in each step, but no forward pass reads it, and no error moves it."""
+    if not step.errors:
+        return
+    behind, moved = set(walk(step.errors, step.earlier)), downstream(step.errors, step.region.moving)
+    for old, new in zip(step.olds, step.news):
+        if old.ndim == 2 and len(set(old.dimensions)) == 1 and old not in behind and new not in moved:
+            yield Undecided("this matrix is the state of an update that is no known optimiser's", new.site)
+
+
 def _shares_its_storage(run: WeightHistory, step: Step, case: Case) -> Iterator[Undecided]:
     """A weight is a part of an array that is another weight, or an input. The graph would keep the two apart."""
     firsts = [versions[0] for versions in run.versions]
@@ -258,6 +268,7 @@ _SIGNS = [
     _decays_for_its_penalty,
     _undoes_a_step,
     _has_memory,
+    _keeps_a_covariance,
     _shares_its_storage,
     is_cut_by_guess,
     _holds_a_training,

@@ -83,8 +83,8 @@ class _Imports:
 
     def _imported_by(self, file: Path) -> list[Path]:
         roots = [folder for folder in file.parents if folder.is_relative_to(self.project)]
-        if "sys.path" in self.text(file) and self.module.parent.name in self.text(file):
-            roots.append(self.module.parent)
+        if "sys.path" in (text := self.text(file)):
+            roots += [each for each in self.module.parents if each.is_relative_to(self.project) and each.name in text]
         return [each for name in _dotted_names(self.text(file)) for each in _files_of(name, roots)]
 
     def reached_from(self, program: Path) -> list[Path]:

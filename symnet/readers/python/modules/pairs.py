@@ -253,7 +253,10 @@ def find_trainers(
     for function, kind in (*((each, None) for each in namespace.values()), *members):
         if isinstance(function, FunctionType) and is_own(function):
             code, name = UserFunction(function, kind), function.__name__
-            is_named_so = not {"fit", "train", "optimize"}.isdisjoint(words(name)) and code.has_loop
+            is_switch = (
+                name == "train" and hasattr(kind, "eval") and not code.required and not code.mentions("backward")
+            )
+            is_named_so = not {"fit", "train", "optimize"}.isdisjoint(words(name)) and code.has_loop and not is_switch
             is_in_a_pair = any(each.function is function or each.mentions(name) for each in passes)
             if is_named_so or (code.trains and not is_in_a_pair):
                 yield function
