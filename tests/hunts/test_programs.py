@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 
 import pytest
-from hunting import EFFORT
+from hunting import EFFORT, long_mode
 from hunts.programs.faults import FAULTS
 from hunts.programs.generator import compose, generate
 from hunts.programs.observation import observe
@@ -107,6 +107,7 @@ def test_a_metric_does_not_take_the_place_of_hubers_loss(tmp_path):
     assert (trial.program.style.loss, trial.report.verdict) == ("huber", "proved")
 
 
+@long_mode
 @pytest.mark.parametrize("seed, is_patched", [(67219, True), (67235, False)])
 def test_no_patch_deletes_a_clip_or_edits_the_forward_pass_of_another_step(seed, is_patched, tmp_path):
     trial = run_trial(seed, tmp_path)
@@ -126,6 +127,7 @@ PATCHED = {
 }
 
 
+@long_mode
 @pytest.mark.parametrize("fault", PATCHED)
 def test_the_fault_gets_a_patch_that_does_no_harm(fault, tmp_path):
     trial = run_trial(PATCHED[fault], tmp_path)
@@ -143,11 +145,13 @@ def test_a_negative_rate_above_a_root_is_blamed_and_not_divided_out(tmp_path):
     assert (report.findings[0].cause, report.patch) == ("negative-rate", [])
 
 
+@long_mode
 def test_no_patch_takes_a_second_mean_in_some_of_the_steps(tmp_path):
     trial = run_trial(81249, tmp_path)
     assert (trial.program.fault, trial.report.verdict, trial.harm) == ("mean taken twice", "scaled", "")
 
 
+@long_mode
 def test_no_patch_cancels_a_penalty(tmp_path):
     trial = run_trial(73103, tmp_path)
     assert (trial.report.verdict, trial.program.style.penalty, trial.harm) == ("refuted", "L1", "")
