@@ -1,8 +1,11 @@
 """Recurrent networks over letters: one proof for all letters, in which each time costs the same."""
 
+from pathlib import Path
+
 import pytest
 from steps.harness import examined
 
+import symnet
 from symnet.kernel.proof.ring import Ring
 
 LETTERS = {
@@ -71,3 +74,10 @@ for step in range(20):
 """
     assert examined(program).verdict == "proved"
     assert examined(program.replace("h[t].T @ dz", "h[t + 1].T @ dz")).verdict == "refuted"
+
+
+def test_a_target_that_is_taken_off_at_its_label_needs_no_further_fact(tmp_path):
+    text = (Path(__file__).parents[2] / "benchmarks" / "programs" / "rnn.py").read_text()
+    (path := tmp_path / "rnn.py").write_text(text.replace("STEPS = 25", "STEPS = 3"))
+    report = symnet.check_file(path)
+    assert report.verdict == "proved" and not any("sum to 1" in each for each in report.assumptions)

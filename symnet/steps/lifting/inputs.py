@@ -170,7 +170,7 @@ class _InputFinder:
         if not self.is_in_step(value) or self.is_drawn_mask(value):
             return False
         is_repeated = isinstance(op, Broadcast) and not is_renaming(value)
-        return isinstance(op, Apply) or is_repeated or rearranged(value) is not value
+        return isinstance(op, Apply) or is_repeated or _is_scattered_constant(value) or rearranged(value) is not value
 
     def is_scheduled(self, scalar: Value) -> bool:
         """`0.1 / np.sqrt(t)` is made of plain numbers alone, but of others in each step."""
@@ -391,6 +391,14 @@ def _cutting(value: Value) -> list[Value]:
         end = end if is_view(value) else len(steps) + 1
         steps.append(value := value.args[0])
     return steps[:end]
+
+
+def _is_scattered_constant(value: Value) -> bool:
+    """What `dy[label] -= 1` takes away. As an input of its own, it would need the fact that it sums to 1."""
+    if not isinstance(value.op, Einsum) or len(value.args) != 2:
+        return False
+    found = labels_in(value.args[1])
+    return found is not None and not found[0].shape and is_constant(value.args[0])
 
 
 def _is_scaled_mask(value: Value) -> bool:
