@@ -143,6 +143,7 @@ def test_a_page_with_joined_vectors_is_proved_entry_by_entry_and_a_wrong_shift_i
         (lambda a: np.sum(special.gammaln(a)), {"a": "positive: k"}, {}),
         (lambda x: np.sum(x[::2] * x[1::2]), {"x": "2*n"}, {"notation": "bishop"}),
         (distances, {"x": "n d"}, {}),
+        (lambda x: np.maximum(0, 1 - distances(x)), {"x": "n d"}, {}),
         (hidden_scores, {"m": "mask: n k", "z": "n k"}, {"wrt": ["z"]}),
         (filtered, {"x": "3 3", "k": "2 2"}, {}),
         (filtered, {"x": "3 3", "k": "2 2"}, {"notation": "bishop"}),

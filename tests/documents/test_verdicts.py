@@ -449,6 +449,15 @@ def test_a_distance_of_zero_is_not_taken_for_a_positive_one():
     assert verdicts == ["proved", "unknown"]
 
 
+@pytest.mark.parametrize(
+    "jump", [r"[r_{kk} \max(0, x_k - 9) > 0]", "[r_{kk} [x_k > 9] > 0]", r"\mathrm{sign}(r_{kk} [x_k > 9])"]
+)
+def test_a_jump_at_a_distance_of_zero_is_not_passed_over_where_samples_miss_it(jump):
+    text = SQUARE + r"$r_{ij} = \sqrt{(x_i - x_j)^2}$, $L = \sum_{i,j} r_{ij}$. "
+    link = rf"\[ ∂L / ∂x_k = 2 \sum_j (x_k - x_j) / r_{{kj}} + {jump} - [x_k > 9] \]"
+    assert check(text + link).verdict == "unknown"
+
+
 def test_a_gradient_may_be_taken_at_another_point():
     text = r"$J(w) = w^3$. \[ \nabla_w J(w_t) = @ w_t^2 \]"
     assert [check(text.replace("@", each)).verdict for each in "32"] == ["proved", "unknown"]

@@ -12,7 +12,7 @@ from symnet.kernel.deadline import Deadline
 from symnet.kernel.graph import build
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.nodes import Node, constant, leaf, leaves, rebuild, rewrite
-from symnet.kernel.graph.operations import Constant, Domain
+from symnet.kernel.graph.operations import ArgMax, Constant, Domain
 from symnet.kernel.graph.sampling import random_point, small_sizes
 from symnet.kernel.graph.sizes import Size
 from symnet.kernel.graph.tensor import walk
@@ -26,7 +26,7 @@ from symnet.search.trials import Trials
 
 _SECONDS = 8.0
 _PLACES = 40
-_HUGE, _TINY = 10**4, 1e-60
+_HUGE = 10**4
 _LITTLE = sympy.Rational(1, 10**6)
 
 
@@ -104,18 +104,15 @@ def with_raised_roots(sides: Sides) -> Sides:
     if not (bases := [each.args[0] for each in walk(roots) if is_root(each)]):
         return sides
     little = leaf("<little>", (), Domain("positive"))
-    at = Point(small_sizes(roots), {little.leaf.name: np.asarray(_TINY)})
-    values = evaluate(roots, point := random_point(leaves(roots), at, np.random.default_rng(0)))
+    values = evaluate(roots, random_point(leaves(roots), Point(small_sizes(roots)), np.random.default_rng(0)))
 
     def raised(old: Node, args: list[Node]) -> Node | None:
         is_zero = old.function is f.POWER and old.args[0] in bases and not values[old.args[0]].all()
         return (args[0] + little) ** args[1] if is_zero else None
 
-    new = rewrite(roots, raised)
-    jumps = [each for each in values if each.function in (*f.TESTS, f.SIGN, f.FLOOR)]
-    nearby = evaluate([new[each] for each in jumps], point)
-    if any((values[each] != nearby[new[each]]).any() for each in jumps):  # Then the limit is not the value at 0.
-        return sides
+    # A jump keeps its own roots, since its limit need not be its value at 0.
+    jumps = {each: each for each in values if each.function in f.PIECEWISE_CONSTANT or isinstance(each.op, ArgMax)}
+    new = rewrite(roots, raised, jumps)
     return sides._replace(left=new[sides.left], right=new[sides.right])
 
 
