@@ -62,7 +62,7 @@ for start in range(0, 12, 3):
         e = np.exp(W @ X[start + t])
         p = e / e.sum()
         loss -= np.log(p[text[start + t]])
-        p[text[start + t]] -= 1
+        p -= np.eye(4)[text[start + t]]
         gW += np.outer(p, X[start + t])
     W -= 0.1 * gW
 """

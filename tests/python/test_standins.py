@@ -351,7 +351,7 @@ def fit(X, T, epochs):
 def test_a_training_is_called_in_place_of_lines_that_cannot_load_its_data(save):
     program = "import picture_store\nstore = picture_store.load()\n" + FIT + "fit(*store, 100)\n"
     report = check_file(save(program))
-    assert report.verdict == "proved" and "on only its definitions" in said(report)
+    assert report.verdict == "proved" and "from line 12 on only its definitions" in said(report)
     assert check_file(save(program.replace("1 - Y**2", "1 - Y"))).verdict == "refuted"
     with pytest.raises(InputError, match="picture_store"):
         check_file(save(program + "W = np.zeros((4, 1))\n" + TANH))
