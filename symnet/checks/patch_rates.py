@@ -9,13 +9,13 @@ import sympy
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.nodes import leaves
 from symnet.kernel.graph.operations import Einsum
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Value
 from symnet.search import Outcome
 from symnet.steps.flow import SCALINGS, Region
 from symnet.steps.loss.cases import Case
 from symnet.steps.propose import Examination
-from symnet.steps.updates import Where, is_view
+from symnet.steps.updates import is_view
 
 
 class Averaging(NamedTuple):

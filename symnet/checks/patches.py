@@ -8,7 +8,7 @@ from functools import reduce
 import sympy
 
 from symnet.checks.patch_rates import keeps_rates
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.optimisers import DESCENT
 from symnet.kernel.trace.record import Value
 from symnet.readers.terms import Source
@@ -18,7 +18,7 @@ from symnet.steps.lifting.decay import decays
 from symnet.steps.lifting.later_steps import rates_of
 from symnet.steps.loss.cases import Case
 from symnet.steps.propose import Examination
-from symnet.steps.updates import SUMS, Where
+from symnet.steps.updates import SUMS
 
 
 def verdict_after_patch(before: Sequence[Examination], mended: Examination, after: Sequence[Examination]) -> str:

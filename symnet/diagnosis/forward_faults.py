@@ -10,13 +10,13 @@ from symnet.diagnosis.source_map import SourceMap
 from symnet.errors import Site
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Einsum
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Binding, Value
 from symnet.readers.dialect import Dialect
 from symnet.readers.terms import SourceTerm, Splice
 from symnet.report import Finding
 from symnet.steps.flow import in_order
-from symnet.steps.updates import Where, viewed
+from symnet.steps.updates import viewed
 
 
 class Skip(NamedTuple):

@@ -3,11 +3,10 @@
 import itertools
 
 from symnet.diagnosis.causes import CAUSES
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.report import Finding
 from symnet.steps.finding.history import Step
 from symnet.steps.lifting.later_steps import rates_of
-from symnet.steps.updates import Where
 
 
 def negative_rate(step: Step) -> Finding | None:

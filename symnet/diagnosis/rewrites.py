@@ -16,11 +16,10 @@ from symnet.diagnosis.formulas import Formula, named
 from symnet.diagnosis.source_map import Use
 from symnet.diagnosis.trial import Change
 from symnet.kernel.graph.operations import Broadcast, Einsum, Reshape
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Value
 from symnet.readers.dialect import Dialect
 from symnet.readers.terms import ATOM, SourceTerm, Splice
-from symnet.steps.updates import Where
 
 
 def _before_update(here: EditSite, value: Value) -> Value | None:

@@ -7,6 +7,7 @@ from symnet.diagnosis.source_map import Use
 from symnet.diagnosis.trial import Change
 from symnet.kernel.trace.record import Value
 from symnet.readers.terms import SourceTerm, Splice
+from symnet.steps.flow import downstream
 
 _SHORT = 120  # Values in a backward pass that is run whole for each edit.
 _NEXT = 40
@@ -46,8 +47,5 @@ def next_values(audit: Audit, uses: Sequence[Use]) -> tuple[list[Value], list[Va
 
 
 def _reached(audit: Audit, uses: Sequence[Use]) -> list[Value]:
-    reached = {value for use in uses for value in use.affected}
-    for value in audit.trial.order:
-        if not reached.isdisjoint(value.args):
-            reached.add(value)
+    reached = downstream((value for use in uses for value in use.affected), audit.trial.order)
     return [value for value in audit.trial.order if value in reached]

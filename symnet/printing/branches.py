@@ -10,9 +10,9 @@ from collections.abc import Container
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.build import where
 from symnet.kernel.graph.nodes import Node, leaves, node, rewrite
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.printing.composites import Along
-from symnet.printing.patterns import NodeSet, number_of
+from symnet.printing.patterns import number_of
 from symnet.printing.proving import if_proved, is_opaque, near
 from symnet.printing.ties import as_choice
 
@@ -50,18 +50,18 @@ def with_harmless_bound(x: Node, side: int, keep: Container[Node], positive: Con
     close, names = near(bounded[0], _DEEPEST_CUT), _CUT_OFF[x.function]
     if not any(each.function and each.function.name in names and _may_fail(each, positive) for each in close):
         return None
-    return _guarded(as_choice(x, x.args, side), NodeSet(lambda each: each in keep or each not in close), positive)
+    return _guarded(as_choice(x, x.args, side), Where(lambda each: each in keep or each not in close), positive)
 
 
 def with_harmless_branches(choice: Node, keep: Container[Node], positive: Container[Node]) -> Node:
     """An equal `where`. Nodes in `keep`, and those that the test reads, stay as they are."""
     tested = near(choice.args[0], _DEEPEST_TEST)
-    return _guarded(choice, NodeSet(lambda x: x in keep or x in tested), positive)
+    return _guarded(choice, Where(lambda x: x in keep or x in tested), positive)
 
 
 def _guarded(choice: Node, keep: Container[Node], positive: Container[Node]) -> Node:
     test, *branches = choice.args
-    whole = NodeSet(lambda x: x in keep or not x.function or isinstance(x.function, Along))
+    whole = Where(lambda x: x in keep or not x.function or isinstance(x.function, Along))
     ends = {x: x for x in walk(branches, stop=whole) if x in whole}
 
     def guarded(branch: Node, is_first: bool) -> Node:

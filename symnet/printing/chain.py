@@ -11,13 +11,13 @@ from typing import NamedTuple
 from symnet.kernel.graph import build, derivatives
 from symnet.kernel.graph import operations as ops
 from symnet.kernel.graph.nodes import Node, constant, leaf, rebuild
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.printing import reasons, shortcuts
 from symnet.printing.algebra import is_arithmetic, shorten, split_scalar
 from symnet.printing.composites import SIGMOID, SOFTPLUS, Along, along, unfold
 from symnet.printing.contractions import added
 from symnet.printing.lines import length
-from symnet.printing.patterns import NodeSet, filling, labels_of, permutation, reduction
+from symnet.printing.patterns import filling, labels_of, permutation, reduction
 from symnet.printing.proving import gradient_factor, if_proved, same
 from symnet.printing.reasons import Reason
 from symnet.printing.recognition import Dominators, dominators_of
@@ -89,7 +89,7 @@ class ChainRule:
         found = self.shortcuts.get(y)
         return set(walk([y], stop=[found.source])) - {y, found.source} if found else set()
 
-    def atoms(self, named: Collection[Node]) -> NodeSet:
+    def atoms(self, named: Collection[Node]) -> Where:
         """What algebra leaves whole: named values, and forward values that are more than arithmetic."""
 
         def is_atom(x: Node) -> bool:
@@ -97,7 +97,7 @@ class ChainRule:
                 return True
             return x in self.position and not is_arithmetic(x) and not isinstance(x.op, ops.Constant | ops.Broadcast)
 
-        return NodeSet(is_atom)
+        return Where(is_atom)
 
     def sweep(
         self, named: Collection[Node], required: Mapping[Node, int], welcome: Collection[Node]
@@ -134,7 +134,7 @@ class ChainRule:
             return tuple(x for x in self.outputs if x in flow.path)
         return (*flow.stops, self.loss) if flow.is_direct and not self.outputs else flow.stops
 
-    def _helps(self, each: Node, flow: _Backflow, welcome: Collection[Node], atoms: NodeSet) -> bool:
+    def _helps(self, each: Node, flow: _Backflow, welcome: Collection[Node], atoms: Where) -> bool:
         """Whether the gradient here is worth a line: it is more than a name, and is needed twice or was asked for."""
         is_norm = each in self.shortcuts and bool(self.shortcuts[each].named)
         feeds_gates = isinstance(each.op, ops.Concatenate) and len(flow.stops) > 1
@@ -173,14 +173,14 @@ class ChainRule:
         is_within_mean = any(each in x.args and reduction(x) for x in flow.path) and reduction(each)
         return [] if is_within_loss or is_within_mean else reasons.reasons_for(each, position)
 
-    def _shortest(self, each: Node, flow: _Backflow, derived: Node, sign: int, atoms: NodeSet) -> tuple[Node, Reason]:
+    def _shortest(self, each: Node, flow: _Backflow, derived: Node, sign: int, atoms: Where) -> tuple[Node, Reason]:
         near = flow.path | {each}
 
         def is_behind(x: Node) -> bool:
             is_elsewhere = x not in near and near.isdisjoint(x.args)
             return x is each or is_elsewhere and x in self.moving and x in atoms
 
-        behind = NodeSet(is_behind)
+        behind = Where(is_behind)
         if not flow.stops:
             for error in self._output_errors(each, flow):
                 if (factor := gradient_factor(derived, error, each, behind)) is not None:

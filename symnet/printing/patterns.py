@@ -1,7 +1,5 @@
 """Familiar shapes of graph: a transpose, a sum, a matrix product. Every printer asks these same questions."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import sympy
@@ -11,16 +9,6 @@ from symnet.kernel.graph import functions as f
 from symnet.kernel.graph import operations as ops
 from symnet.kernel.graph.nodes import Node, constant
 from symnet.kernel.graph.sizes import Shape, Size, product
-
-
-@dataclass(frozen=True)
-class NodeSet:
-    """A set of nodes, given by a test."""
-
-    holds: Callable[[Node], bool]
-
-    def __contains__(self, each: object) -> bool:
-        return isinstance(each, Node) and self.holds(each)
 
 
 def operands(x: Node, function: f.Function) -> tuple[Node, ...]:

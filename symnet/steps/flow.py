@@ -9,10 +9,10 @@ import numpy as np
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Apply, Broadcast, Constant, Einsum, Foreign, Leaf, Range, Reshape, Slice
 from symnet.kernel.graph.sizes import measure
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.graph.values import Array, compute
 from symnet.kernel.trace.record import Value
-from symnet.steps.updates import SCALINGS, Where, carried, is_plain_scalar, is_product, is_transpose, viewed
+from symnet.steps.updates import SCALINGS, carried, is_plain_scalar, is_product, is_transpose, viewed
 
 
 @dataclass(eq=False)
@@ -126,6 +126,10 @@ def is_constant(value: Value) -> bool:
 
 def is_number(value: Value, number: int) -> bool:
     return is_constant(value) and bool((value.number() == number).all())
+
+
+def is_square_matrix(value: Value) -> bool:
+    return value.ndim == 2 and value.dimensions[0] == value.dimensions[1]
 
 
 def is_root(value: Value) -> bool:

@@ -8,14 +8,13 @@ An *update* is `old ± change`, where the change was computed from `old` in earn
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from symnet.errors import Site
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Apply, Broadcast, Concatenate, Constant, Einsum, Reshape, Slice
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Trace, Value
 
 SUMS = (f.ADD, f.SUBTRACT)
@@ -26,16 +25,6 @@ _LOOK_BACK = 2  # Carries between `old` and its update, as in `decay * w + momen
 _LONGEST_AVERAGE = 8  # Terms.
 _FAR = 1000  # Values recorded between two others.
 _EARNEST = 2  # Sums that a change must pass through, if it meets nothing else: `w - mean` is only a running average.
-
-
-@dataclass
-class Where:
-    """The values that pass a test, as a place for a walk to stop."""
-
-    test: Callable[[Any], bool]
-
-    def __contains__(self, value: object) -> bool:
-        return self.test(value)
 
 
 def is_transpose(value: Value) -> bool:

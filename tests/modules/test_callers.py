@@ -144,15 +144,15 @@ class Dense:
         self.dW = self.x.T @ dz
         return dz @ self.W.T
 """
-MAKING = """import numpy as np
+CURVE = """import numpy as np
 from dense import Dense
 class Curve:
     def value(self, z):
         return np.tanh(z)
     def slope(self, z):
         return 1 - np.tanh(z) ** 2
-Dense([(3, 2)], Curve()).forward(np.ones((5, 3)))
 """
+MAKING = CURVE + "Dense([(3, 2)], Curve()).forward(np.ones((5, 3)))\n"
 
 
 @pytest.mark.parametrize(
@@ -179,13 +179,7 @@ def test_a_callers_relu_does_not_prove_a_layer_that_takes_its_slope_at_the_outpu
     assert symnet.check_file(tmp_path / "dense.py").verdict == "unknown"
 
 
-STACKED = """import numpy as np
-from dense import Dense
-class Curve:
-    def value(self, z):
-        return np.tanh(z)
-    def slope(self, z):
-        return 1 - np.tanh(z) ** 2
+STACKED = f"""{CURVE}\
 first, second = Dense([(3, 4)], Curve()), Dense([(4, 2)], Curve())
 X, T = np.random.randn(5, 3), np.random.randn(5, 2)
 for epoch in range(9):
@@ -225,9 +219,7 @@ def test_a_layer_gets_its_activation_from_a_module_beside_it_that_it_does_not_im
         "W = np.random.randn(n_in, n_out)\n        self.curve = activation",
     )
     (tmp_path / "dense.py").write_text(layer.replace("slope(self.x @ self.W)", f"slope({at})"))
-    (tmp_path / "activations.py").write_text(
-        MAKING.replace("from dense import Dense", "").replace("Curve", "Tanh").split("Dense(")[0]
-    )
+    (tmp_path / "activations.py").write_text(CURVE.replace("from dense import Dense", "").replace("Curve", "Tanh"))
     report = symnet.check_file(tmp_path / "dense.py")
     assert report.verdict == verdict and any("activation=Tanh()" in each for each in report.assumptions)
 

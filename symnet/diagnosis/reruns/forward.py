@@ -5,6 +5,7 @@ import re
 from symnet.diagnosis.reruns.misspellings import other_axes, other_indices
 from symnet.diagnosis.reruns.script import EVIDENT, Script, Suggestion, Suggestions, replaced, writes
 from symnet.readers.terms import SourceTerm, Splice
+from symnet.steps.flow import is_square_matrix
 
 
 def _slip(cost: float, term: SourceTerm, splices: list[Splice], fault: str) -> Suggestion:
@@ -85,7 +86,7 @@ def transposed_weights(script: Script) -> Suggestions:
     """`h @ W.T`, where `W` is square and both of its gradients are those of `h @ W`."""
     for term in (each for each in script.dialect.terms if each.parent in script.forward and script.is_weight(each)):
         value, parent = script.value_of(term), term.parent
-        if parent and value and value.ndim == 2 and len(set(value.dimensions)) == 1:
+        if parent and value and is_square_matrix(value):
             if parent.label in script.dialect.vocabulary.transposes:
                 term, text = parent, term.text
             else:

@@ -1,9 +1,10 @@
 """What a graph's `Node` and a trace's `Value` share, so that each composite operation is written once for both."""
 
 from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, lru_cache
-from typing import Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import sympy
 
@@ -91,6 +92,16 @@ class Tensor:
 
 T = TypeVar("T", bound=Tensor)
 Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Where:
+    """The tensors that pass a test, such as those at which a walk is to stop."""
+
+    test: Callable[[Any], bool]
+
+    def __contains__(self, tensor: object) -> bool:
+        return self.test(tensor)
 
 
 def walk(roots: Iterable[T], stop: Container[T] = ()) -> list[T]:

@@ -11,14 +11,14 @@ import numpy as np
 from symnet.errors import Undecided
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Einsum
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Value
 from symnet.phrases import quoted
 from symnet.steps.doubts import pairing, targets
 from symnet.steps.finding.history import ENOUGH_STEPS, Step, WeightHistory, first_inputs, tables_of
 from symnet.steps.flow import downstream, extent, in_order, is_constant, is_number, is_scaling, rates_in, unscaled
 from symnet.steps.lifting.later_steps import rates_of, stands_still
-from symnet.steps.updates import SUMS, Where, is_plain_scalar, is_product, is_view, linear_parts, passed_on, viewed
+from symnet.steps.updates import SUMS, is_plain_scalar, is_product, is_view, linear_parts, passed_on, viewed
 
 _CONVERGED = 1e-2  # Of the first gradient.
 

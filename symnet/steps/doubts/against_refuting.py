@@ -9,12 +9,22 @@ import numpy as np
 from symnet.errors import Undecided
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Concatenate, Einsum, Reshape, Slice
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Value
 from symnet.steps.doubts.reshaped_gradients import reshapes_its_gradient
 from symnet.steps.finding.history import Step, WeightHistory
 from symnet.steps.finding.outputs import ACTIVATIONS
-from symnet.steps.flow import downstream, extent, in_order, is_carried_from, is_root, labels_in, rearranged, signature
+from symnet.steps.flow import (
+    downstream,
+    extent,
+    in_order,
+    is_carried_from,
+    is_root,
+    is_square_matrix,
+    labels_in,
+    rearranged,
+    signature,
+)
 from symnet.steps.lifting.later_steps import has_zero_rate
 from symnet.steps.lifting.reading import LiftedStep
 from symnet.steps.loss.as_run import descends_as_run
@@ -22,7 +32,7 @@ from symnet.steps.loss.candidates import Candidate
 from symnet.steps.loss.cases import Case
 from symnet.steps.loss.objectives import Objective
 from symnet.steps.loss.other_losses import ASK, descends_another_loss, is_delta_rule
-from symnet.steps.updates import CLIPS, SUMS, Where, is_view, viewed
+from symnet.steps.updates import CLIPS, SUMS, is_view, viewed
 
 _FEW_STEPS = 4
 _FEW_ENTRIES = 10
@@ -69,9 +79,9 @@ def _keeps_a_covariance(run: WeightHistory, step: Step, case: Case) -> Iterator[
     """A Kalman filter's `P` changes in each step, but no forward pass reads it, and no error moves it."""
     if not step.errors:
         return
-    behind, moved = set(walk(step.errors, step.earlier)), downstream(step.errors, step.region.moving)
+    behind = set(walk(step.errors, step.earlier))
     for old, new in zip(step.olds, step.news):
-        if old.ndim == 2 and len(set(old.dimensions)) == 1 and old not in behind and new not in moved:
+        if is_square_matrix(old) and old not in behind and new not in step.backward:
             yield Undecided("this matrix is the state of an update that is no known optimiser's", new.site)
 
 

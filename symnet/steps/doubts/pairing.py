@@ -11,7 +11,7 @@ import numpy as np
 from symnet.errors import Undecided
 from symnet.kernel.graph.operations import Foreign, Leaf, Slice
 from symnet.kernel.graph.sizes import measure
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.graph.values import Array
 from symnet.kernel.trace.record import Value
 from symnet.steps.finding.history import Step, WeightHistory, first_inputs, tables_of
@@ -29,7 +29,7 @@ from symnet.steps.flow import (
 )
 from symnet.steps.loss.objectives import Objective
 from symnet.steps.loss.same_examples import is_attached, is_paired_anew
-from symnet.steps.updates import Where, is_product, viewed
+from symnet.steps.updates import is_product, viewed
 
 _FEW, _MOST_COMPARED = 3, 1_000_000  # Examples, and entries.
 _MOST_OUTPUTS, _MOST_STEPS = 2000, 6

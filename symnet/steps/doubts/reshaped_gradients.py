@@ -12,14 +12,14 @@ import numpy as np
 from symnet.errors import Undecided
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Apply, Concatenate
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.graph.values import Point, evaluate
 from symnet.kernel.trace.record import Value
 from symnet.search.proportion import proportion
 from symnet.steps.finding.history import Step, WeightHistory
 from symnet.steps.flow import as_floats, downstream, extent, in_order, is_scaling, replay
 from symnet.steps.loss.cases import Case
-from symnet.steps.updates import SCALINGS, SUMS, Where, is_view
+from symnet.steps.updates import SCALINGS, SUMS, is_view
 
 _SINGLE_PRECISION = 1e-4
 _TRIALS = 12

@@ -7,12 +7,12 @@ import numpy as np
 
 from symnet.errors import Undecided
 from symnet.kernel.graph import functions as f
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.graph.values import Array
 from symnet.kernel.trace.record import Value
 from symnet.steps.finding.history import ENOUGH_STEPS, Step, WeightHistory
 from symnet.steps.flow import as_floats, depends_on, has_just, in_order, is_constant, is_number, rearranged, unscaled
-from symnet.steps.updates import CLIPS, SUMS, Where, is_product, is_view, viewed
+from symnet.steps.updates import CLIPS, SUMS, is_product, is_view, viewed
 
 _ENOUGH_EXAMPLES = 6
 

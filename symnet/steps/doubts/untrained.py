@@ -12,7 +12,7 @@ from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.derivatives import gradients
 from symnet.kernel.graph.operations import Einsum, Leaf, Slice
 from symnet.kernel.graph.sizes import Size
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.graph.values import Array, Point, evaluate
 from symnet.kernel.trace.record import Value
 from symnet.search.proportion import proportion
@@ -31,7 +31,7 @@ from symnet.steps.flow import (
 )
 from symnet.steps.lifting.reading import LiftedStep, read_step
 from symnet.steps.loss.candidates import Candidate
-from symnet.steps.updates import SCALINGS, SUMS, Where, is_product, is_transpose, viewed
+from symnet.steps.updates import SCALINGS, SUMS, is_product, is_transpose, viewed
 
 _SINGLE_PRECISION = 1e-3
 

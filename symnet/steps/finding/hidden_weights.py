@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from symnet.kernel.graph.operations import Einsum
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Value
 from symnet.steps.finding.history import Step
 from symnet.steps.flow import (
@@ -20,7 +20,7 @@ from symnet.steps.flow import (
     side_by_side,
     unscaled,
 )
-from symnet.steps.updates import SUMS, Where, viewed
+from symnet.steps.updates import SUMS, viewed
 
 
 def hidden_weights(steps: list[Step]) -> list[list[Value]]:

@@ -6,11 +6,11 @@ from functools import cached_property
 
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Concatenate, Leaf, Reshape, Slice
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Handed, Trace, Value
 from symnet.steps.finding.outputs import OutputAndTarget, find_meetings, forward_pass
 from symnet.steps.flow import Originals, Region, downstream, extent, region, unscaled
-from symnet.steps.updates import CLIPS, SCALINGS, SUMS, Where, is_renaming
+from symnet.steps.updates import CLIPS, SCALINGS, SUMS, is_renaming
 
 ENOUGH_STEPS = 3  # To tell what every step does from what the first does.
 _ARITHMETIC = frozenset({*SUMS, *SCALINGS, *CLIPS, *f.TESTS, f.POWER, f.ABS, f.SIGN, f.WHERE})

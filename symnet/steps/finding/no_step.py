@@ -9,7 +9,7 @@ import numpy as np
 from symnet.errors import InputError, NoTrainingStep, Site, Undecided
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Concatenate, Einsum, Foreign
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Trace, Value
 from symnet.steps.flow import (
     as_floats,
@@ -17,11 +17,12 @@ from symnet.steps.flow import (
     downstream,
     is_constant,
     is_scaling,
+    is_square_matrix,
     labels_in,
     rearranged,
     unscaled,
 )
-from symnet.steps.updates import SUMS, UpdateChain, Where, is_product, viewed
+from symnet.steps.updates import SUMS, UpdateChain, is_product, viewed
 
 NO_STEP = "no training step: no weight is ever updated"
 _REPEATS = 5
@@ -117,7 +118,7 @@ def _undecayed(value: Value) -> Value:
 
 
 def _is_square_difference(value: Value) -> bool:
-    return value.function is f.SUBTRACT and value.ndim == 2 and value.dimensions[0] == value.dimensions[1]
+    return value.function is f.SUBTRACT and is_square_matrix(value)
 
 
 def _first_part(value: Value) -> Value:

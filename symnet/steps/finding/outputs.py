@@ -9,7 +9,7 @@ import numpy as np
 from symnet.kernel.graph import build
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Broadcast, Concatenate, Constant, Einsum, Range, Reshape
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Value
 from symnet.steps.flow import (
     Region,
@@ -24,7 +24,7 @@ from symnet.steps.flow import (
     rearranged,
     union,
 )
-from symnet.steps.updates import CLIPS, SCALINGS, SUMS, Where, is_plain_scalar, is_product, is_transpose, viewed
+from symnet.steps.updates import CLIPS, SCALINGS, SUMS, is_plain_scalar, is_product, is_transpose, viewed
 
 ACTIVATIONS = (f.EXP, f.TANH, f.ERF, f.SIN)
 

@@ -11,14 +11,14 @@ from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from symnet.errors import Undecided
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Trace, Value
 from symnet.steps.finding.hidden_weights import hidden_weights
 from symnet.steps.finding.history import Step, WeightHistory, steps_of
 from symnet.steps.finding.no_step import is_forward_pass, why_no_step
 from symnet.steps.finding.weights import find_networks
 from symnet.steps.flow import Originals, downstream, extent, in_order, is_scaling
-from symnet.steps.updates import UpdateChain, Updates, Where, is_product, passed_on
+from symnet.steps.updates import UpdateChain, Updates, is_product, passed_on
 
 
 class Trainings(NamedTuple):

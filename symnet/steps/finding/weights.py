@@ -7,7 +7,7 @@ from collections.abc import Container
 from symnet.errors import InputError, Site, Undecided
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Concatenate, Einsum, Slice
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Value
 from symnet.steps.finding.history import is_entrywise
 from symnet.steps.finding.no_step import NO_STEP
@@ -27,7 +27,6 @@ from symnet.steps.updates import (
     SCALINGS,
     SUMS,
     UpdateChain,
-    Where,
     carried,
     is_plain_scalar,
     is_product,

@@ -13,12 +13,11 @@ from symnet.kernel.graph.derivatives import gradients
 from symnet.kernel.graph.nodes import Node, constant, is_zero, leaves, node, rebuild, without_zeros
 from symnet.kernel.graph.operations import Apply, Broadcast, Concatenate, Leaf, Reshape, Slice
 from symnet.kernel.graph.scalars import pointwise
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.problem import WrittenGradient
 from symnet.search import Claim, measure_ratios, prove_multiples
 from symnet.steps.flow import extent
 from symnet.steps.lifting.reading import LiftedStep
-from symnet.steps.updates import Where
 
 _MOST_SLICES = 4
 _STRONGEST = 0.5  # Share of a weight that a decay may take in one step.

@@ -26,7 +26,7 @@ from symnet.kernel.graph.operations import (
     Slice,
 )
 from symnet.kernel.graph.sizes import Size
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Value
 from symnet.steps.finding.history import Step, WeightHistory, tables_of
 from symnet.steps.flow import (
@@ -45,7 +45,6 @@ from symnet.steps.updates import (
     CLIPS,
     SCALINGS,
     SUMS,
-    Where,
     is_plain_scalar,
     is_product,
     is_renaming,

@@ -10,12 +10,12 @@ from symnet.errors import Undecided
 from symnet.kernel.admit import Input
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Constant, Leaf, Slice
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Escape, Trace, Value
 from symnet.steps.finding.history import Step, WeightHistory, is_entrywise
 from symnet.steps.flow import downstream, ends_under, extent, is_alike, is_square, side_by_side, signature
 from symnet.steps.lifting.reading import LiftedStep
-from symnet.steps.updates import SCALINGS, Where, is_plain_scalar, is_product, is_view
+from symnet.steps.updates import SCALINGS, is_plain_scalar, is_product, is_view
 
 _NUDGE = 1e-5
 

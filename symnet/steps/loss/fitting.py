@@ -14,7 +14,7 @@ import numpy as np
 from symnet.errors import Undecided
 from symnet.kernel.admit import audit
 from symnet.kernel.graph.guards import TINY, WIDEST_SHIFT
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Value
 from symnet.losses import LOSSES
 from symnet.steps.finding.history import Step, WeightHistory
@@ -43,7 +43,6 @@ from symnet.steps.loss.same_examples import (
 )
 from symnet.steps.loss.standard_losses import prove_standard, widest_guard
 from symnet.steps.optimiser.optimisers import StepOptimiser
-from symnet.steps.updates import Where
 
 _FEW_FACTS = 6
 _OWN_ROWS = "the batch is weighed against the penalty as it is with the numbers of rows that the program has"

@@ -18,7 +18,7 @@ from symnet.errors import Site
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.guards import TINY
 from symnet.kernel.graph.operations import Apply, Einsum, Foreign, Leaf, Max, Slice
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Value
 from symnet.steps.finding.history import Step, WeightHistory
 from symnet.steps.finding.names import Names
@@ -38,7 +38,7 @@ from symnet.steps.flow import (
 )
 from symnet.steps.loss.scalars import Flow, core_of, find_scalars, is_data, is_whole, maximal
 from symnet.steps.loss.standard_losses import LOSS, NEITHER, SCORE, by_growth, by_targets, identify
-from symnet.steps.updates import CLIPS, SCALINGS, SUMS, Where, is_plain_scalar, is_product, viewed
+from symnet.steps.updates import CLIPS, SCALINGS, SUMS, is_plain_scalar, is_product, viewed
 
 _MOST_LINES = 12
 _MOST_TERMS = 4

@@ -14,7 +14,7 @@ from symnet.kernel.graph.nodes import Node, constant, leaf, leaves, rebuild, siz
 from symnet.kernel.graph.operations import Einsum
 from symnet.kernel.graph.sampling import random_point, small_sizes
 from symnet.kernel.graph.sizes import measure_shape, symbols_in
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.graph.values import Array, Point, evaluate
 from symnet.kernel.trace.record import Value
 from symnet.losses import LOSSES
@@ -27,7 +27,7 @@ from symnet.steps.lifting.decay import data_free_parts, decays
 from symnet.steps.lifting.reading import LiftedStep
 from symnet.steps.loss.as_run import is_a_gradient
 from symnet.steps.loss.candidates import Candidate, descends
-from symnet.steps.updates import SUMS, Where, viewed
+from symnet.steps.updates import SUMS, viewed
 
 ASK = f"name it with `--loss` ({', '.join(LOSSES)}), or compute it in the program"
 _COMPUTE = "compute the whole loss in the program, on the step's data"

@@ -31,13 +31,13 @@ from symnet.kernel.graph.operations import (
     resized,
 )
 from symnet.kernel.graph.sizes import Size, substitute
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Value
 from symnet.steps.finding.history import Step
 from symnet.steps.flow import Region, depends_on, downstream, extent, filler, is_constant, labels_in
 from symnet.steps.loss.objectives import Objective
 from symnet.steps.loss.same_examples import find_rows
-from symnet.steps.updates import Where, is_transpose
+from symnet.steps.updates import is_transpose
 
 
 class NotRebatched(Exception):

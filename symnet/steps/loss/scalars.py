@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import ArgMax, Einsum, Foreign, Reshape
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.trace.record import Value
 from symnet.steps.finding.history import Step, WeightHistory
 from symnet.steps.finding.outputs import backward_pass
 from symnet.steps.flow import downstream, ends_under, extent, is_constant, is_square, union, unscaled
-from symnet.steps.updates import SCALINGS, SUMS, Where, is_plain_scalar, is_product, passed_on, viewed
+from symnet.steps.updates import SCALINGS, SUMS, is_plain_scalar, is_product, passed_on, viewed
 
 _MIXED = -1
 

@@ -20,7 +20,7 @@ from symnet.kernel.graph.guards import WIDEST_SHIFT, strip_guards
 from symnet.kernel.graph.nodes import Node, constant, leaf, rebuild
 from symnet.kernel.graph.operations import Broadcast, Constant, Domain, Foreign, Leaf, Range, Reshape
 from symnet.kernel.graph.sizes import Size, substitute
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.graph.values import Array, Point
 from symnet.kernel.trace.lift import Lifted, lift
 from symnet.kernel.trace.record import Value
@@ -39,7 +39,7 @@ from symnet.steps.flow import (
     rearranged,
     replay,
 )
-from symnet.steps.updates import SUMS, Where, is_plain_scalar
+from symnet.steps.updates import SUMS, is_plain_scalar
 
 _WITH_GUARDS, _WITHOUT_GUARDS = 1e-2, 1e-6  # By which a loss may differ from a standard one.
 LOSS, SCORE, NEITHER = 1, -1, 0

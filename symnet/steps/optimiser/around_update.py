@@ -12,7 +12,7 @@ import numpy as np
 
 from symnet.kernel.graph import functions as f
 from symnet.kernel.graph.operations import Apply, Einsum
-from symnet.kernel.graph.tensor import walk
+from symnet.kernel.graph.tensor import Where, walk
 from symnet.kernel.graph.values import Array
 from symnet.kernel.trace.record import Value
 from symnet.steps.finding.history import Step, find_tails, is_history, sources
@@ -33,7 +33,7 @@ from symnet.steps.flow import (
     replay,
     unscaled,
 )
-from symnet.steps.updates import CLIPS, SCALINGS, SUMS, Where, carried, is_plain_scalar, is_renaming
+from symnet.steps.updates import CLIPS, SCALINGS, SUMS, carried, is_plain_scalar, is_renaming
 
 CLIPPED = "the gradient is clipped: the verdict is on the gradient before the clip"
 _NORMALISED = "the gradient is rescaled by its norm: the verdict is on the gradient before that"

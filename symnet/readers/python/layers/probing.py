@@ -27,7 +27,8 @@ from symnet.readers.python.layers.weights import (
     numbers_in,
 )
 
-NO_PLAIN_DESCENT = "and not by plain descent; check a program that trains it, or give a `--driver` that does"
+_AS_A_PROGRAM = "check a program that trains it, or give a `--driver` that does"
+NO_PLAIN_DESCENT = f"and not by plain descent; {_AS_A_PROGRAM}"
 _INPUTS = ("inputs", "input", "in", "x")
 _HUGE, _CLIPS = 1e9, (1e-3, 1e4)  # An upstream gradient, and the bounds between which a clip lies.
 
@@ -142,10 +143,7 @@ def _require_no_clip(subject: Layer) -> None:
     low, high = _CLIPS
     bounded = [name for name, size in largest(_HUGE).items() if low < size < high]
     if clipped := [name for name in bounded if largest(1 / _HUGE)[name] < 1 / high]:
-        raise Undecided(
-            f"the backward pass clips the gradient for {quoted(clipped)}; check a program that trains it, "
-            "or give a `--driver` that does"
-        )
+        raise Undecided(f"the backward pass clips the gradient for {quoted(clipped)}; {_AS_A_PROGRAM}")
 
 
 def _duties_for_tied_weights(subject: Layer, after: Mapping[Path, Any]) -> Iterator[str]:

@@ -85,7 +85,7 @@ class _Imports:
         roots = [folder for folder in file.parents if folder.is_relative_to(self.project)]
         if "sys.path" in (text := self.text(file)):
             roots += [each for each in self.module.parents if each.is_relative_to(self.project) and each.name in text]
-        return [each for name in _dotted_names(self.text(file)) for each in _files_of(name, roots)]
+        return [each for name in _dotted_names(text) for each in _files_of(name, roots)]
 
     def reached_from(self, program: Path) -> list[Path]:
         reached = [program]

@@ -43,12 +43,10 @@ class Stop(BaseException):
 
 def _ends_in_product(value: Value) -> bool:
     """Whether this is `total + w * x`, as in a dot product of lists."""
-    term = value.args[1] if value.function is functions.ADD else value
-    return (
-        term is not value
-        and term.function is functions.MULTIPLY
-        and not any(isinstance(arg.op, Constant) for arg in term.args)
-    )
+    if value.function is not functions.ADD:
+        return False
+    term = value.args[1]
+    return term.function is functions.MULTIPLY and not any(isinstance(arg.op, Constant) for arg in term.args)
 
 
 class LoopBudget:
